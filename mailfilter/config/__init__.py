@@ -1,0 +1,1 @@
+"""The config: its typed schema, and reading it from TOML."""

@@ -1,0 +1,80 @@
+"""Finding the config and the state, and reading the config."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mailfilter.config import toml
+from mailfilter.config.schema import Account, Config, Listener
+
+SYSTEM_CONFIG = Path("/etc/mailfilter/config.toml")
+SYSTEM_STATE = Path("/var/lib/mailfilter")
+
+
+def default_config_path() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("mailfilter") / "config.toml"
+
+
+def find_config(given: str | os.PathLike[str] | None) -> Path | None:
+    """The file that was named, else the user's own, else the system's, else none."""
+    if named := given or os.environ.get("MAILFILTER_CONFIG"):
+        return Path(named).expanduser().absolute()
+    return next((path for path in (default_config_path(), SYSTEM_CONFIG) if os.access(path, os.R_OK)), None)
+
+
+def find_state(given: str | os.PathLike[str] | None, config: Path | None) -> Path:
+    if named := given or os.environ.get("MAILFILTER_STATE"):
+        return Path(named).expanduser().absolute()
+    if config == SYSTEM_CONFIG:
+        return SYSTEM_STATE
+    import platformdirs
+
+    return platformdirs.user_state_path("mailfilter")
+
+
+def load_config(path: Path | None) -> Config:
+    """Relative paths in the file start from its folder, and an account's own tables extend the site's."""
+    if path is None:
+        return Config()
+    table = toml.read_table(path)
+    toml.convert(table, Config, path)  # first as written, so that an error names the key where it stands
+    for account in table.get("accounts", {}).values():
+        for section in ("spam", "folders"):
+            account[section] = table.get(section, {}) | account.get(section, {})
+    config = toml.convert(table, Config, path)
+    home = path.parent
+    rules = config.rules if "rules" in table or not (home / "rules.toml").exists() else ("rules.toml",)
+    return replace(
+        config,
+        rules=tuple(_rooted(name, home) for name in rules),
+        listen=tuple(_rooted_listener(listener, home) for listener in config.listen),
+        accounts={name: _rooted_account(account, home) for name, account in config.accounts.items()},
+    )
+
+
+def _rooted(path: str, home: Path) -> str:
+    return str(home / os.path.expanduser(path))
+
+
+def _rooted_place(place: str, home: Path) -> str:
+    for prefix in ("maildir:", "unix:", "lmtp:unix:", "smtp:unix:"):
+        if place.lower().startswith(prefix):
+            return prefix + _rooted(place[len(prefix) :], home)
+    return place
+
+
+def _rooted_listener(listener: Listener, home: Path) -> Listener:
+    deliver = listener.deliver and _rooted_place(listener.deliver, home)
+    return replace(listener, address=_rooted_place(listener.address, home), deliver=deliver)
+
+
+def _rooted_account(account: Account, home: Path) -> Account:
+    return replace(
+        account,
+        watch=account.watch and _rooted_place(account.watch, home),
+        password_file=account.password_file and _rooted(account.password_file, home),
+        ca_file=account.ca_file and _rooted(account.ca_file, home),
+    )

@@ -1,0 +1,70 @@
+"""The config's small languages: where to listen, where to deliver, what to watch."""
+
+import ipaddress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+_DEFAULT_PORTS = {"smtp": 25, "lmtp": 24, "imap": 143, "imaps": 993}
+
+
+class Place(NamedTuple):
+    scheme: str  # tcp, unix, systemd, maildir, or a URL's
+    host: str = ""
+    port: int = 0
+    path: str = ""
+    user: str = ""
+
+    @property
+    def is_local(self) -> bool:
+        if self.host in ("", "localhost"):
+            return True
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+    def maildir(self, account: str) -> Path:
+        return Path(self.path.replace("{account}", account)).expanduser()
+
+    def __str__(self) -> str:
+        return self.path or f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def listening_place(text: str) -> Place:
+    scheme, _, rest = text.partition(":")
+    if scheme in ("unix", "systemd") and rest:
+        return Place(scheme, path=rest)
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and int(port) < 65536):
+        raise ValueError(f'address cannot be {text!r}. Write "127.0.0.1:PORT", "unix:PATH" or "systemd:NAME"')
+    return Place("tcp", host.strip("[]") or "127.0.0.1", int(port))
+
+
+def delivery_place(text: str) -> Place:
+    forms = '"maildir:PATH", "lmtp://HOST:PORT", "lmtp:unix:PATH" or "smtp://HOST:PORT"'
+    for scheme in ("lmtp", "smtp"):
+        if text.startswith(f"{scheme}:unix:"):
+            return Place(scheme, path=text.split(":", 2)[2])
+    return _place(text, ("smtp", "lmtp"), f"deliver cannot be {text!r}. Write {forms}")
+
+
+def watched_place(text: str) -> Place:
+    remedy = 'watch must be "imaps://USER@HOST", "imap://USER@HOST" or "maildir:PATH", with no password in it'
+    place = _place(text, ("imap", "imaps"), remedy)
+    if place.scheme != "maildir" and not place.user:
+        raise ValueError(remedy)
+    return place
+
+
+def _place(text: str, schemes: tuple[str, ...], remedy: str) -> Place:
+    if text.lower().startswith("maildir:") and text[8:]:
+        return Place("maildir", path=text[8:])
+    try:
+        url = urlsplit(text)
+        port = url.port
+    except ValueError:
+        raise ValueError(remedy) from None
+    if url.scheme not in schemes or not url.hostname or url.password or url.path.strip("/"):
+        raise ValueError(remedy)
+    return Place(url.scheme, url.hostname, port or _DEFAULT_PORTS[url.scheme], user=unquote(url.username or ""))

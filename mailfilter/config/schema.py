@@ -1,0 +1,142 @@
+"""Every setting, with its default. A test holds docs/config.md to this file."""
+
+import ipaddress
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mailfilter.config.places import delivery_place, listening_place, watched_place
+from mailfilter.config.toml import Strict
+
+Odds = Annotated[float, Meta(ge=1, le=1e12)]
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Days = Annotated[float, Meta(ge=0, le=36500)]
+RoleName = Literal["junk", "trash", "sent", "drafts", "archive", "virtual", "topical"]
+
+MIB = 1024 * 1024
+DEFAULT_ACCOUNT = "default"
+# An account's name goes into paths and log lines.
+_ACCOUNT_NAME = re.compile(r"\w[\w.@+-]{0,99}")
+
+
+def check_account_name(name: str) -> None:
+    if not _ACCOUNT_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _, a letter first")
+
+
+class Spam(Strict):
+    odds: Odds = 100
+    reject_odds: Odds | None = None
+    other_filters: bool = False
+
+    def __post_init__(self) -> None:
+        if self.reject_odds is not None and self.reject_odds < self.odds:
+            raise ValueError("reject_odds is below odds. Raise it, or remove it to reject nothing")
+
+
+class Folders(Strict):
+    precision: Annotated[float, Meta(ge=0.5, lt=1)] = 0.95
+    filing: Literal["on-arrival", "after-reading", "off"] = "on-arrival"
+    all_labels: bool = False
+    exclude: tuple[str, ...] = ()
+
+
+class Mail(Strict):
+    authserv_ids: tuple[str, ...] = ()
+    detail_delimiters: str = "+"
+
+
+class Watch(Strict):
+    interval: Seconds = 30
+    settle_days: Days = 3
+
+
+class Retention(Strict):
+    lessons: Count = 100_000
+    decisions: Count = 100_000
+    decision_days: Days = 90
+
+
+class Limits(Strict):
+    message_bytes: Count = 100 * MIB
+    bytes_in_flight: Count = 400 * MIB
+    connections: Count = 200
+    recipients: Count = 1000
+    idle_seconds: Seconds = 300
+    judge_seconds: Seconds = 10
+    next_hop_seconds: Seconds = 120
+
+    def __post_init__(self) -> None:
+        if self.bytes_in_flight < self.message_bytes:
+            raise ValueError("bytes_in_flight is below message_bytes, so large mail would wait for ever. Raise it")
+
+
+class Listener(Strict):
+    protocol: Literal["smtp", "lmtp", "milter", "spamd"]
+    address: str
+    deliver: str | None = None
+    allow: tuple[str, ...] = ()
+    socket_mode: Annotated[str, Meta(pattern="^0?[0-7]{3}$")] = "660"
+    tell: bool = False
+
+    def __post_init__(self) -> None:
+        place = listening_place(self.address)
+        if not place.is_local and not self.allow:
+            raise ValueError(f'{self.address} is not loopback. List its clients, as in allow = ["192.0.2.0/24"]')
+        for network in self.allow:
+            ipaddress.ip_network(network, strict=False)
+        if self.protocol in ("smtp", "lmtp"):
+            if self.deliver is None:
+                raise ValueError('deliver is missing. Add, for example, deliver = "maildir:~/Maildir"')
+            delivery_place(self.deliver)
+        elif self.deliver is not None:
+            raise ValueError(f"a {self.protocol} listener delivers nothing. Remove deliver")
+        if self.tell and self.protocol != "spamd":
+            raise ValueError("tell is for spamd listeners. Remove it")
+
+
+class Account(Strict):
+    addresses: tuple[str, ...] = ()
+    watch: str | None = None
+    password_file: str | None = None
+    password_command: str | None = None
+    password_credential: str | None = None
+    token_command: str | None = None
+    ca_file: str | None = None
+    suggest_only: bool = False
+    roles: dict[str, RoleName] = {}  # noqa: RUF012 (msgspec copies the default)
+    spam: Spam = Spam()
+    folders: Folders = Folders()
+
+    def __post_init__(self) -> None:
+        for address in self.addresses:
+            if "@" not in address:
+                raise ValueError(f'addresses has {address!r}. Write "USER@DOMAIN", or "@DOMAIN" for a whole domain')
+        secrets = [self.password_file, self.password_command, self.password_credential, self.token_command]
+        if self.watch and watched_place(self.watch).scheme != "maildir" and sum(map(bool, secrets)) != 1:
+            raise ValueError("give exactly one of password_file, password_command, password_credential, token_command")
+
+
+class Config(Strict):
+    rules: tuple[str, ...] = ()
+    spam: Spam = Spam()
+    folders: Folders = Folders()
+    mail: Mail = Mail()
+    watch: Watch = Watch()
+    retention: Retention = Retention()
+    limits: Limits = Limits()
+    listen: tuple[Listener, ...] = ()
+    accounts: dict[str, Account] = {}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        owners: dict[str, str] = {}
+        for name, account in self.accounts.items():
+            check_account_name(name)
+            for address in account.addresses:
+                if owners.setdefault(address.lower(), name) != name:
+                    raise ValueError(f"accounts.{name}.addresses: {address} is also {owners[address.lower()]}'s. Remove one")
+
+    def account(self, name: str) -> Account:
+        return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders)

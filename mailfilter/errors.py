@@ -1,0 +1,33 @@
+"""The world's failures, as against our own bugs: each is one line, with a sysexits code."""
+
+import os
+
+
+class MailfilterError(Exception):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+    exit_code = os.EX_USAGE
+
+
+class ConfigError(MailfilterError):
+    """A mistake in the config or in a rules file."""
+
+    exit_code = os.EX_CONFIG
+
+
+class InputError(MailfilterError):
+    """A file or an ID that is missing or cannot be read."""
+
+    exit_code = os.EX_NOINPUT
+
+
+class StateError(MailfilterError):
+    """The ledger is locked, full, damaged or out of reach."""
+
+    exit_code = os.EX_TEMPFAIL
+
+
+class ServerError(MailfilterError):
+    """A mailbox or another server is out of reach, or refused us."""
+
+    exit_code = os.EX_UNAVAILABLE

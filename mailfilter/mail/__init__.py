@@ -1,0 +1,1 @@
+"""Raw messages and mailboxes: reading them, and splicing our headers in."""

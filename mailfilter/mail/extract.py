@@ -1,0 +1,78 @@
+"""The extract: the small part of a message that features come from, and that the ledger keeps."""
+
+import hashlib
+import re
+import time
+
+import msgspec
+
+IDENTITY_VERSION = "1"
+_IDENTITY_FIELDS = ("message-id", "date", "from", "subject")
+_ADDRESS = re.compile(r"(?<![\w.+=%'-])[\w.+=%'-]{1,64}@[\w-][\w.-]{0,253}")
+_ANGLED = re.compile(r"<([^<>\s]+@[^<>\s]+)>\s*$")
+
+
+class Extract(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stored by field name, so fields may be added but never renamed."""
+
+    headers: dict[str, str]  # lower-case name to decoded value; repeats are joined by a newline
+    text: str = ""  # the start of what a reader sees
+    hidden: str = ""  # the start of what the HTML hides from a reader
+    markup: str = ""  # the first HTML tags
+    links: tuple[tuple[str, str], ...] = ()  # target, and the text that it shows
+    attachments: tuple[tuple[str, str], ...] = ()  # content type, file name
+    defects: tuple[str, ...] = ()
+    content: bytes = b""  # digest of the start of the decoded body
+
+    @property
+    def subject(self) -> str:
+        return self.headers.get("subject", "")
+
+    @property
+    def sender(self) -> str:
+        """The address in From:, in lower case. A display name that looks like an address does not count."""
+        field = self.headers.get("from", "").partition("\n")[0]
+        angled = _ANGLED.search(field)
+        found = [angled[1].lower()] if angled else addresses(field)
+        return found[0] if found else ""
+
+    @property
+    def recipients(self) -> list[str]:
+        return addresses(f"{self.headers.get('to', '')} {self.headers.get('cc', '')}")
+
+    @property
+    def identity(self) -> str:
+        """The ledger's key. It ignores trace headers, white space and the transfer encoding."""
+        return IDENTITY_VERSION + _digest(self._names() + self.content)
+
+    @property
+    def mark(self) -> str:
+        """Tells one delivery from another by headers alone: a moved copy keeps it, a second delivery does not."""
+        return _digest(self._names() + _squeeze(self.headers.get("received", "").partition("\n")[0]))
+
+    def sent_at(self) -> float | None:
+        """The Date header as a Unix time, unless it is not a date or lies in the future."""
+        import email.utils
+
+        try:
+            parts = email.utils.parsedate_tz(self.headers.get("date", ""))
+            sent = parts and email.utils.mktime_tz((*parts[:9], parts[9] or 0))
+        except (ValueError, OverflowError, IndexError):
+            return None
+        return sent if sent and 0 < sent < time.time() + 86400 else None
+
+    def _names(self) -> bytes:
+        return _squeeze("\0".join(self.headers.get(name, "") for name in _IDENTITY_FIELDS))
+
+
+def addresses(field: str) -> list[str]:
+    """Whatever looks like an address in a header, in lower case."""
+    return _ADDRESS.findall(field.lower())
+
+
+def _squeeze(text: str) -> bytes:
+    return "".join(text.split()).encode()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]

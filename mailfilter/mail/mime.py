@@ -1,0 +1,122 @@
+"""Raw bytes to header fields and leaf parts, in bounded time, whatever the bytes."""
+
+import re
+from typing import NamedTuple
+
+import fast_mail_parser
+import webencodings
+from fast_mail_parser import ParseError, PyLazyMimePart
+
+READ_LIMIT = 2 * 1024 * 1024  # the rest of a message is delivered, but not read
+PEEK_LIMIT = 128 * 1024  # enough for a lesson and for the identity
+MAX_PARTS = 200
+CONTENT_BYTES = 4096  # of decoded body in the identity
+
+_MAX_MARKS = 1000
+_SMALL = 16 * 1024  # no message this short can be slow
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^:\n][^\n]*\n)?")
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_HEADER_END = re.compile(rb"\n\r?\n")
+# RFC 2046 reads unlabelled text as US-ASCII, so that label says nothing, and UTF-8 includes it.
+# WHATWG's own GBK is GB18030, and it blanks two mail charsets that browsers must not decode.
+_CODECS = {"us-ascii": "utf-8", "gbk": "gb18030", "iso-2022-kr": "iso2022_kr", "hz-gb-2312": "hz", "utf-7": "utf-7"}
+_CODECS["gb2312"] = _CODECS["x-gbk"] = _CODECS["gbk"]
+
+
+class Part(NamedTuple):
+    content_type: str
+    filename: str
+    is_body: bool  # text that a reader is shown
+    content: bytes  # decoded; empty for a late attachment, which nothing reads
+    charset: str
+
+    def text(self, limit: int) -> str:
+        known = webencodings.lookup(self.charset) or webencodings.UTF8
+        return self.content[:limit].decode(_CODECS.get(self.charset, known.codec_info.name), "replace")
+
+
+class Message(NamedTuple):
+    fields: dict[str, list[str]]
+    parts: list[Part]
+    defects: list[str]
+
+
+def parse(raw: bytes) -> Message:
+    raw = _bounded(raw)
+    try:
+        root = fast_mail_parser.parse_email_tree(raw, mode="lazy")
+        message = Message(root.headers, [], [])
+        _collect(root, message)
+    except ParseError:
+        return _parse_leniently(raw[:PEEK_LIMIT])
+    if not message.parts:
+        message.defects.append("boundary never appears")
+        message.parts.append(_plain_body(raw))
+    return message
+
+
+def _bounded(raw: bytes) -> bytes:
+    """Drop any mbox From line, and whatever would make the parser slow."""
+    preamble = _PREAMBLE.match(raw)
+    raw = raw[preamble.end() if preamble else 0 : READ_LIMIT]
+    if len(raw) > _SMALL:
+        if raw.count(b"\n--") > _MAX_MARKS:
+            raw = b"\n--".join(raw.split(b"\n--", _MAX_MARKS)[:-1])
+        if raw.count(b"=?") > _MAX_MARKS:  # the parser is quadratic in unfinished encoded words
+            *head, tail = raw.split(b"=?", _MAX_MARKS)
+            raw = b"=?".join([*head, tail.replace(b"=?", b"= ?")])
+    return raw
+
+
+def _is_body(content_type: str, filename: str, disposition: str | None) -> bool:
+    return content_type in ("text/plain", "text/html") and not (filename and disposition == "attachment")
+
+
+def _charset(content_type: str) -> str:
+    found = _CHARSET.search(content_type)
+    return found[1].lower() if found else ""
+
+
+def _collect(root: PyLazyMimePart, message: Message) -> None:
+    pending = [root]
+    decoded = 0
+    while pending and len(message.parts) < MAX_PARTS:
+        node = pending.pop()
+        content_type = node.content_type
+        if node.is_message or node.encoded_size is None:
+            pending.extend(reversed(node.children))
+            continue
+        is_body = _is_body(content_type, node.filename, node.disposition)
+        content = (node.content or b"") if is_body or decoded < 2 * CONTENT_BYTES else b""
+        decoded += len(content)
+        label = next((values[0] for name, values in node.headers.items() if name.lower() == "content-type"), "")
+        message.parts.append(Part(content_type, node.filename, is_body, content, _charset(label)))
+
+
+def _plain_body(raw: bytes) -> Part:
+    body = _HEADER_END.split(raw[:PEEK_LIMIT], 1)[1:] or [b""]
+    return Part("text/html" if b"<html" in body[0].lower() else "text/plain", "", True, body[0], "")
+
+
+def _parse_leniently(raw: bytes) -> Message:
+    """The standard library's parser is twenty times slower, but takes bad base64 and bad headers."""
+    import email
+
+    head = raw.replace(b"\r", b"").partition(b"\n\n")[0]
+    try:  # without their hyphen, no field tells the parser to look into the body
+        headers = fast_mail_parser.parse_email_tree(re.sub(rb"(?im)^(content)-", rb"\1_", head), mode="lazy").headers
+        fields = {name.replace("_", "-"): values for name, values in headers.items()}
+    except ParseError:
+        fields = {}
+    try:
+        leaves = [node for node in email.message_from_bytes(raw).walk() if not node.is_multipart()][:MAX_PARTS]
+        parts = []
+        for leaf in leaves:
+            content_type, content = leaf.get_content_type(), leaf.get_payload(decode=True)
+            filename = (leaf.get_filename() or "").encode(errors="replace").decode()
+            is_body = _is_body(content_type, filename, leaf.get_content_disposition())
+            charset = _charset(str(leaf.get("content-type", "")))
+            parts.append(Part(content_type, filename, is_body, content if isinstance(content, bytes) else b"", charset))
+    except (RecursionError, ValueError, TypeError, IndexError):  # what it raises on hostile nesting and parameters
+        return Message(fields, [], ["unreadable structure"])
+    return Message(fields, parts, ["bad encoding or structure"])

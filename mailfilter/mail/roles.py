@@ -1,0 +1,94 @@
+"""What each folder is for. A missed Trash would teach spam as ham, so the names are many."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from enum import StrEnum
+
+INBOX = "INBOX"
+
+
+class Role(StrEnum):
+    INBOX = "inbox"
+    TOPICAL = "topical"  # one of the user's own: the only kind that mail is filed into
+    JUNK = "junk"
+    TRASH = "trash"
+    SENT = "sent"
+    DRAFTS = "drafts"
+    ARCHIVE = "archive"
+    VIRTUAL = "virtual"  # a view of mail that lies elsewhere, or a folder that is not for mail
+
+
+_USUAL_NAMES = {
+    Role.JUNK: "junk|junk e-mail|junk email|junk mail|junk-e-mail|spam|bulk|bulk mail|spamverdacht|unerwünscht"
+    "|courrier indésirable|indésirables|pourriel|pourriels|correo no deseado|no deseado|posta indesiderata|indesiderata"
+    "|lixo eletrônico|lixo eletrónico|ongewenste e-mail|ongewenst|skräppost|søppelpost|uønsket mail|uønsket e-post"
+    "|roskaposti|wiadomości-śmieci|nevyžádaná pošta|levélszemét|gereksiz|önemsiz e-posta|спам|нежелательная почта"
+    "|迷惑メール|垃圾邮件|垃圾郵件|스팸함|스팸메일함|정크 메일",
+    Role.TRASH: "trash|bin|deleted|deleted items|deleted messages|wastebasket|recycle bin|papierkorb|gelöscht"
+    "|gelöschte elemente|gelöschte objekte|corbeille|éléments supprimés|papelera|elementos eliminados|cestino"
+    "|posta eliminata|lixeira|lixo|itens excluídos|itens eliminados|prullenbak|prullenmand|verwijderde items"
+    "|papperskorg|papperskorgen|borttaget|papirkurv|slettet post|slettede elementer|roskakori|poistetut|kosz"
+    "|elementy usunięte|koš|odstraněná pošta|kuka|törölt elemek|çöp kutusu|silinmiş öğeler|корзина|удаленные|удалённые"
+    "|кошик|ゴミ箱|ごみ箱|削除済みアイテム|已删除|已删除邮件|废件箱|垃圾箱|垃圾桶|刪除的郵件|휴지통|지운 편지함",
+    Role.SENT: "sent|sent items|sent mail|sent messages|sent-mail|gesendet|gesendete elemente|gesendete objekte"
+    "|envoyés|éléments envoyés|messages envoyés|enviados|enviadas|elementos enviados|itens enviados|inviata|inviati"
+    "|posta inviata|verzonden|verzonden items|skickat|sendt|sendt post|sendte elementer|lähetetyt|wysłane"
+    "|elementy wysłane|odeslané|odeslaná pošta|elküldött elemek|gönderilmiş öğeler|отправленные|надіслані|送信済み"
+    "|送信済みアイテム|送信済みメール|已发送|已发送邮件|寄件備份|보낸편지함|보낸 편지함",
+    Role.DRAFTS: "drafts|draft|outbox|templates|unsent messages|entwürfe|postausgang|brouillons|borradores|bozze"
+    "|rascunhos|concepten|utkast|kladder|luonnokset|robocze|wersje robocze|koncepty|piszkozatok|taslaklar|черновики"
+    "|чернетки|下書き|草稿|草稿箱|임시보관함|임시 보관함",
+    Role.ARCHIVE: "archive|archives|archived|archiv|archivo|archivados|archivio|arquivo|arquivo morto|archief|arkiv"
+    "|arkisto|archiwum|arşiv|архив|архів|アーカイブ|归档|存档|封存|보관함",
+    Role.VIRTUAL: "all mail|starred|[gmail]|[google mail]|calendar|contacts|tasks|journal|sync issues"
+    "|conversation history|snoozed|scheduled",
+}
+_BY_NAME = {name: role for role, names in _USUAL_NAMES.items() for name in names.split("|")}
+_BY_FLAG = {  # RFC 6154 and RFC 8457
+    "\\junk": Role.JUNK,
+    "\\trash": Role.TRASH,
+    "\\sent": Role.SENT,
+    "\\drafts": Role.DRAFTS,
+    "\\archive": Role.ARCHIVE,
+    "\\all": Role.VIRTUAL,
+    "\\flagged": Role.VIRTUAL,
+    "\\important": Role.VIRTUAL,
+}
+_INHERITED = (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS)
+_CONTAINERS = ("inbox", "[gmail]", "[google mail]")
+_DATE = re.compile(r"(?:\d{4}|q[1-4]|\d\d?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[ _.-])+")
+
+
+def canonical(name: str) -> str:
+    """A folder's name as the ledger has it: composed Unicode, and INBOX in capitals."""
+    name = unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip("/")
+    return INBOX if name.upper() == INBOX else name
+
+
+def role_of_flags(flags: list[str]) -> Role | None:
+    return next((_BY_FLAG[flag.lower()] for flag in flags if flag.lower() in _BY_FLAG), None)
+
+
+def role_of(name: str, stated: Mapping[str, str]) -> Role:
+    """`stated` holds the roles from the config and from the server, which outrank names."""
+    if name in stated:
+        return Role(stated[name])
+    if name == INBOX:
+        return Role.INBOX
+    parent, _, leaf = name.rpartition("/")
+    leaf = leaf.lower()
+    if not parent or parent.lower() in _CONTAINERS:
+        in_gmail = parent.lower() in _CONTAINERS[1:]
+        return _BY_NAME.get(leaf, Role.VIRTUAL if in_gmail else Role.TOPICAL)
+    inherited = role_of(parent, stated)
+    if inherited in _INHERITED or (inherited is Role.ARCHIVE and _DATE.fullmatch(leaf)):
+        return inherited
+    # A tree of several accounts has its Trash and Junk one level down.
+    nested = _BY_NAME.get(leaf)
+    return nested if nested in (Role.JUNK, Role.TRASH, Role.SENT) else Role.TOPICAL
+
+
+def is_within(name: str, folders: tuple[str, ...]) -> bool:
+    """Whether it is one of these folders or lies under one, in any letter case."""
+    return any(f"{name}/".lower().startswith(f"{canonical(folder)}/".lower()) for folder in folders)

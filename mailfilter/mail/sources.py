@@ -1,0 +1,166 @@
+"""Finding the messages in whatever a user points at: files, mboxes, Maildirs, trees of them, and indexes."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from mailfilter.errors import InputError
+from mailfilter.mail import maildir
+from mailfilter.mail.mime import READ_LIMIT
+from mailfilter.mail.roles import INBOX, Role, canonical, role_of
+
+# A From line has a time in it, and a header follows. Body lines that merely start with "From " have neither.
+_FROM_LINE = re.compile(rb"From [^\n]{0,300}\d:\d\d[^\n]{0,100}\n(?=>?[!-9;-~]{1,80}[: ])|From \S*[ \t\r]*\n(?=[\w-]+:)")
+_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From |[!-9;-~]{1,80} ?:)")
+_STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status): *(\w*)", re.IGNORECASE)
+_MOZILLA_FLAGS = {1: "\\seen", 2: "\\answered", 4: "\\flagged", 8: "\\deleted"}
+_STATUS_FLAGS = {"R": "\\seen", "A": "\\answered", "F": "\\flagged", "D": "\\deleted"}
+_NOT_MAIL = re.compile(r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^(?:\.|dovecot|subscriptions$)")
+_FOLDER_SUFFIX = re.compile(r"\.(?:sbd|mbox|mbx)$", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    """Where a message lies. Cheap to make and to hand to another process; `load` reads it."""
+
+    name: str
+    path: str
+    folders: tuple[str, ...] = ()  # for an index, its labels
+    flags: frozenset[str] | None = None  # None where the format does not say what was read
+    start: int = 0
+    size: int = READ_LIMIT
+    from_index: bool = False
+    problem: str = ""
+
+    def load(self) -> bytes:
+        if self.problem:
+            raise InputError(f"{self.name}: {self.problem}")
+        try:
+            file = os.open(self.path, os.O_RDONLY)
+            try:
+                return os.pread(file, min(self.size, READ_LIMIT, os.fstat(file).st_size), self.start)
+            finally:
+                os.close(file)
+        except OSError as error:
+            raise InputError(f"{self.name}: {error.strerror}") from None
+
+
+def find(source: str) -> Iterator[Found]:
+    """What cannot be read is yielded too, and fails in `load`, so that a batch goes on."""
+    path = Path(source)
+    if path.is_dir():
+        yield from _in_tree(path, (), _own_name(path))
+    elif source.lower().endswith(".index"):
+        yield from in_index(path)
+    else:
+        yield from _in_file(Found(source, source), (), path.name, named=True)
+
+
+def in_index(index: Path) -> list[Found]:
+    try:
+        lines = index.read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{index}: {getattr(error, 'strerror', 'is not UTF-8 text. Save it as UTF-8')}.") from None
+    found = []
+    home = str(index.parent)
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        words = line.strip().rsplit(None, 1)
+        if len(words) < 2:
+            raise InputError(f"{index}, line {number}: write a label, a space and a path.")
+        labels = () if words[0] == "-" else tuple(canonical(label.strip()) for label in words[0].split("|"))
+        found.append(Found(words[1], os.path.join(home, words[1]), labels, from_index=True))
+    return found
+
+
+def _folder(levels: tuple[str, ...]) -> tuple[str, ...]:
+    return (canonical("/".join(levels)),) if levels else ()
+
+
+def own_folder(source: str) -> str:
+    """The folder that a source is itself, as against those inside it."""
+    path = Path(source)
+    return _own_name(path) if path.is_dir() else canonical(_FOLDER_SUFFIX.sub("", path.name))
+
+
+def _own_name(path: Path) -> str:
+    """Mail that lies at the top of a tree of folders is the inbox. A directory by itself is a folder of its name."""
+    name = Path(os.path.abspath(path)).name
+    try:
+        with os.scandir(path) as entries:
+            is_tree = any(entry.is_dir() and entry.name not in ("cur", "new", "tmp") for entry in entries)
+    except OSError:  # reported when its mail is listed
+        is_tree = False
+    if name.lower() in ("maildir", ".maildir", "mail") or (is_tree and role_of(name, {}) is Role.TOPICAL):
+        return INBOX
+    return maildir.folder_name(name) if name.startswith(".") else canonical(_FOLDER_SUFFIX.sub("", name))
+
+
+def _in_tree(path: Path, levels: tuple[str, ...], top: str = "", above: tuple[str, ...] = ()) -> Iterator[Found]:
+    real, own = os.path.realpath(path), _folder(levels or (top,))
+    if top and role_of(top, {}) not in (Role.TOPICAL, Role.INBOX):  # what lies under Junk is junk
+        levels = (top,)
+    if real in above:  # a link that loops
+        return
+    try:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        is_maildir = maildir.is_maildir(path)
+        if is_maildir:
+            yield from (Found(file, file, own, flags) for _, file, flags in maildir.messages(path))
+    except OSError as error:
+        yield Found(str(path), "", problem=str(error.strerror))
+        return
+    for entry in entries:
+        if not entry.is_dir():
+            if not is_maildir and not _NOT_MAIL.search(entry.name):
+                yield from _in_file(Found(entry.path, entry.path, own), levels, entry.name)
+        elif not entry.name.startswith("."):
+            if not (is_maildir and entry.name in ("cur", "new", "tmp")):
+                yield from _in_tree(Path(entry), (*levels, _FOLDER_SUFFIX.sub("", entry.name)), above=(*above, real))
+        elif maildir.is_maildir(Path(entry)):
+            yield from _in_tree(Path(entry), (*levels, maildir.folder_name(entry.name)), above=(*above, real))
+
+
+def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = False) -> Iterator[Found]:
+    if name.lower().endswith(".eml"):
+        yield single
+        return
+    try:
+        with open(single.path, "rb", buffering=0) as file:
+            start = file.read(512)
+            if start.lstrip().startswith(b"From "):
+                with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+                    found = list(_in_mbox(data, single, (*levels, _FOLDER_SUFFIX.sub("", name))))
+                # One message with a From line is a folder only if its name looks like a folder's.
+                is_folder = len(found) > 1 or not re.search(r"\.|^\d+$", _FOLDER_SUFFIX.sub("", name))
+                yield from found if is_folder else [single]
+            elif named or _FIELD.match(start):
+                yield single
+            elif start:
+                yield single._replace(problem="is not mail: it does not start with a header")
+    except OSError as error:
+        yield single._replace(problem=str(error.strerror))
+
+
+def _in_mbox(data: mmap.mmap, whole: Found, levels: tuple[str, ...]) -> Iterator[Found]:
+    starts = [position := data.find(b"From ", 0)]
+    while (position := data.find(b"\nFrom ", position) + 1) > 0:
+        if data[max(position - 3, 0) : position].endswith((b"\n\n", b"\n\r\n")) or data[position + 5 : position + 7] == b"- ":
+            if _FROM_LINE.match(data, position):
+                starts.append(position)
+    folder = _folder(levels[:-1] if levels[-1] == "mbox" and levels[:-1] else levels)  # Apple Mail: NAME.mbox/mbox
+    for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(data)], strict=True), 1):
+        flags = _mbox_flags(data[start : min(end, start + 32768)].replace(b"\r", b"").partition(b"\n\n")[0])
+        name = f"{whole.path}:{number}" if len(starts) > 1 else whole.path
+        yield Found(name, whole.path, folder, flags, start, end - start)
+
+
+def _mbox_flags(header: bytes) -> frozenset[str] | None:
+    fields = {name.lower(): value.decode() for name, value in _STATUS.findall(header)}
+    if re.fullmatch("[0-9A-Fa-f]{4}", bits := fields.get(b"x-mozilla-status", "")):
+        return frozenset(flag for bit, flag in _MOZILLA_FLAGS.items() if int(bits, 16) & bit)
+    return frozenset(_STATUS_FLAGS[c] for c in "".join(fields.values()) if c in _STATUS_FLAGS) if fields else None

@@ -1,0 +1,49 @@
+"""Putting our headers on top of a raw message. Nothing is parsed and written back, so DKIM still verifies."""
+
+import base64
+import re
+
+Field = tuple[str, str]
+Pieces = list[bytes | memoryview]
+
+RENAMED = "X-Original-"
+# The fields that Sieve scripts and mail clients act on. A sender must not be able to supply them.
+_OURS = r"x-spam-flag|x-spam-status|x-mailfilter|x-mailfilter-folder"
+_OUR_NAME = re.compile(_OURS, re.IGNORECASE)
+_INBOUND_COPY = re.compile(rf"(?<![^\r\n])(?=(?:{_OURS})[ \t]*:)".encode(), re.IGNORECASE)
+_HEADER_END = re.compile(rb"\n\r?\n")
+_FROM_LINE = re.compile(rb"From [^:\n][^\n]*\n")
+_PLAIN = re.compile(r"[!-~](?:[ -~]{0,200}[!-~])?")
+_WORD_CHARS = 11  # at four bytes each, an encoded word stays within the 75 characters of RFC 2047
+
+
+def is_ours(name: str) -> bool:
+    return bool(_OUR_NAME.fullmatch(name.strip()))
+
+
+def header_length(raw: bytes) -> int:
+    """Up to and including the blank line."""
+    if raw.startswith((b"\n", b"\r\n")):
+        return raw.index(b"\n") + 1
+    end = _HEADER_END.search(raw)
+    return end.end() if end else len(raw)
+
+
+def encode_value(text: str) -> str:
+    """A header value that decodes to exactly this text, whatever is in it."""
+    if _PLAIN.fullmatch(text) and "=?" not in text:
+        return text
+    chunks = (text[start : start + _WORD_CHARS].encode() for start in range(0, len(text), _WORD_CHARS))
+    return "\n ".join(f"=?UTF-8?B?{base64.b64encode(chunk).decode()}?=" for chunk in chunks)
+
+
+def splice(raw: bytes, fields: list[Field], line_end: bytes | None = None) -> Pieces:
+    """The message in pieces, so that a large body is not copied. An mbox From line stays first."""
+    from_line = None if line_end else _FROM_LINE.match(raw)
+    start, end = from_line.end() if from_line else 0, header_length(raw)
+    line_end = line_end or (b"\r\n" if raw[: raw.find(b"\n", start)].endswith(b"\r") else b"\n")
+    ours = "".join(f"{name}: {value}\n" for name, value in fields).encode(errors="replace")
+    if raw[start : start + 1] in (b" ", b"\t"):  # or the sender's first line would continue our last
+        ours += f"{RENAMED}Start:\n".encode()
+    header = _INBOUND_COPY.sub(RENAMED.encode(), raw[start:end])
+    return [raw[:start] + ours.replace(b"\n", line_end) + header, memoryview(raw)[end:]]
