@@ -1,0 +1,1 @@
+"""From an extract to hashed features and named signals."""

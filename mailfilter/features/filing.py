@@ -1,0 +1,54 @@
+"""The terms that folders are told apart by, in fields that are compared one by one."""
+
+import re
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.features.text import MIX, undisguise, words
+from mailfilter.mail.extract import Extract
+
+FIELDS = ("sender", "people", "subject", "thread", "body")
+FIELD_SHIFT = 29  # a term is its field's number, then 29 bits of hash
+BODY_CHARS = 1200  # more is slower, and mostly quoted text
+STEM_BYTES = 6  # cutting words short does as well as a stemmer, in any language
+
+_REPLY_PREFIXES = re.compile(r"^(?:\W{0,3}(?:re|fwd?|aw|wg|sv|vs|tr|r|rv|res|antw|回复|转发)(?:\[\d+\])? ?[:：])+")
+_ANGLED = re.compile(r"<([^<>]+)>")
+_FIELD_BITS = np.arange(len(FIELDS), dtype=np.uint32) << FIELD_SHIFT
+
+
+class Terms(NamedTuple):
+    terms: NDArray[np.uint32]  # distinct and ascending
+    counts: NDArray[np.intp]
+
+
+def filing_terms(extract: Extract) -> Terms:
+    headers = extract.headers
+    sender, recipients = extract.sender, extract.recipients
+    subject = _REPLY_PREFIXES.sub("", undisguise(extract.subject)[0].lower()).strip()
+    origin = [sender, sender.partition("@")[2]]
+    people = [sender, *recipients, " ".join(sorted(recipients)) + " "]
+    if mailing_list := headers.get("list-id", "").lower():
+        # On a list, the list says more about the folder than the author does.
+        origin += ["list " + mailing_list.rpartition("<")[2].rstrip("> ")] * 20
+    thread = [subject] if subject else []
+    if replies := headers.get("references", "") + headers.get("in-reply-to", ""):
+        thread += _ANGLED.findall(replies)[:1]
+    else:
+        thread += _ANGLED.findall(headers.get("message-id", ""))[:1]
+    names = " ".join(name for _, name in extract.attachments)
+    head = subject.encode()
+    found = words(head + f" {names} {undisguise(extract.text[:BODY_CHARS])[0]}".lower().encode(), STEM_BYTES)
+    in_subject = found.hashes[: found.starts.searchsorted(len(head))]
+    named = np.array([crc32(name.encode()) for name in origin + people + thread], np.uint64)
+    before_subject = len(origin) + len(people)
+    pairs = in_subject[:-1] * MIX + in_subject[1:]
+    hashes = np.concatenate((named[:before_subject], in_subject, pairs, named[before_subject:], found.hashes))
+    terms = (hashes * MIX >> np.uint64(64 - FIELD_SHIFT)).astype(np.uint32)
+    terms |= _FIELD_BITS.repeat((len(origin), len(people), len(in_subject) + len(pairs), len(thread), len(found.hashes)))
+    terms.sort()
+    bounds = np.concatenate(((True,), terms[1:] != terms[:-1], (True,))).nonzero()[0]
+    return Terms(terms[bounds[:-1]], bounds[1:] - bounds[:-1])

@@ -1,0 +1,1 @@
+"""The learners: arrays in, arrays out, no I/O."""

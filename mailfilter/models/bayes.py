@@ -1,0 +1,87 @@
+"""Naive Bayes over present-or-absent features, in integer counts so that a lesson can be subtracted exactly."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.features.spam import VIEW_BITS, VIEWS, Features
+from mailfilter.models.table import Arrays
+
+UNIT = 1024  # the count that a wholly surprising lesson adds
+SMOOTHING = UNIT  # less trusts rare features more: quicker to learn, and quicker to believe a wrong label
+MARGIN = 1.0  # a lesson still teaches until its view is right by about this much
+SHARPNESS = 1.5
+SHARED = 0.4  # how much a view's surprise is eased when the other views are right
+LARGER_CLASS_SHARE = 0.35  # both classes are scaled to a total between theirs, this far towards the larger
+EMPHASIS = 0.3  # lifts the few telling features over the many faint ones
+
+
+class Bayes:
+    def __init__(self, arrays: Arrays | None = None) -> None:
+        self._counts = np.zeros((len(VIEWS) << VIEW_BITS, 2), np.int32)  # ham, spam
+        self._pairs = self._counts.view(np.int64).ravel()  # one fetch gets both
+        self._totals = [[0, 0] for _ in VIEWS]
+        self.lessons = [0, 0]
+        if arrays is not None:
+            self._pairs[arrays["ids"]] = arrays["pairs"]
+            *self._totals, self.lessons = arrays["totals"].tolist()
+        self._scales = self._class_scales()
+
+    @property
+    def size(self) -> int:
+        return self._counts.nbytes if any(self.lessons) else 0
+
+    @property
+    def has_evidence(self) -> bool:
+        return all(self.lessons)
+
+    def export(self) -> Arrays:
+        ids = (self._pairs != 0).nonzero()[0]
+        return {"ids": ids.astype(np.uint32), "pairs": self._pairs[ids], "totals": np.array([*self._totals, self.lessons])}
+
+    def log_ratios(self, features: Features) -> NDArray[np.float32]:
+        """For each feature, r = ln((s + k) / (h + k)), then r·|r|^EMPHASIS."""
+        bounds = features.bounds
+        counts = self._pairs.take(features.ids).view(np.int32).astype(np.float32)  # h, s, h, s, ...
+        scales = self._scales.repeat([end - start for start, end in zip(bounds, bounds[1:], strict=False)])
+        counts *= scales.view(np.float32)
+        counts += SMOOTHING
+        ratios = np.log(counts[1::2] / counts[::2])
+        ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
+        return ratios
+
+    def scores(self, features: Features) -> list[float]:
+        """Each view's sum of log ratios over √(its features), since they are far from independent."""
+        if not self.has_evidence:
+            return [0.0] * len(VIEWS)
+        ratios, bounds = self.log_ratios(features), features.bounds
+        spans = zip(bounds, bounds[1:], strict=False)
+        return [float(ratios[start:end].sum()) / math.sqrt(end - start) if end > start else 0.0 for start, end in spans]
+
+    def add(self, features: Features, spam: bool, weights: Sequence[int], sign: int = 1) -> None:
+        column = self._counts[:, int(spam)]
+        for view, weight in enumerate(weights):
+            if weight:
+                ids = features.ids[features.bounds[view] : features.bounds[view + 1]].astype(np.intp)
+                column[ids] += sign * weight
+                self._totals[view][spam] += sign * weight * len(ids)
+        self.lessons[spam] += sign
+        self._scales = self._class_scales()
+
+    def _class_scales(self) -> NDArray[np.int64]:
+        """Two float32 for each view, packed like the counts. Ten times more of one class must not tilt the ratios."""
+        scales = []
+        for totals in self._totals:
+            ham, spam = totals[0] + UNIT, totals[1] + UNIT
+            common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
+            scales += (common / ham, common / spam)
+        return np.array(scales, np.float32).view(np.int64)
+
+
+def surprise(scores: Sequence[float], spam: bool, strength: float) -> list[int]:
+    """What a lesson adds in each view: much where the view was wrong, little where it was sure and right."""
+    mean = sum(scores) / len(scores)
+    margins = (((1 - SHARED) * score + SHARED * mean) * (1 if spam else -1) for score in scores)
+    return [round(UNIT * strength / (1 + math.exp(min(SHARPNESS * margin - MARGIN, 50)))) for margin in margins]

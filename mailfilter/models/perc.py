@@ -1,0 +1,277 @@
+"""PERC (Ke, Bowerman and Oakes, 2006): a folder scores by its centroid and by the nearest filed messages.
+
+A class is the set of folders that a message lies in, so several labels need no other machinery. Each
+lesson's numbers are in its `Filed` record, and the model is a function of the records that it holds,
+whatever came and went before.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms
+from mailfilter.models import mixing
+from mailfilter.models.postings import WEIGHT_BITS, Postings
+from mailfilter.models.table import Arrays, Table
+
+Class = tuple[int, ...]  # folder numbers
+Floats = NDArray[np.float64]
+
+NEIGHBOURS = 15
+CANDIDATES = 8
+MEMORY = 64  # messages read for each term, the latest: this keeps judging as fast at 100,000 as at 1,000
+HALF_LIFE = 150  # messages; shorter follows drift faster and forgets rare folders sooner
+AGE_FLOOR = 0.35  # what the oldest message still counts for
+IDF_POWER = 1.5
+FIELD_WEIGHTS = np.array([1, 1, 1, 1, 4]) / 8
+_RECENT = 400  # filings that say which folders are in use
+_SHARPNESS = 8  # of the softmax that gives a lesson its surprise
+_FULL = (1 << WEIGHT_BITS) - 1
+_DECAY = 0.5 ** (np.arange(20 * HALF_LIFE) / HALF_LIFE)
+_LATELY = 0.3 * 0.7 ** np.arange(_RECENT)[::-1]
+_NO_CLASS = 0
+
+
+class Filed(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What one lesson added."""
+
+    tick: int  # counts filings
+    terms: bytes
+    weights: bytes
+    strength: int  # of 255: an inference weighs less
+    surprise: int  # of 255
+    rival: int  # the tick of a message in the class that it was mistaken for
+    rival_surprise: int
+    mixing: bytes  # the mixing weights after this lesson
+    confidence: float  # of the move that we would have made before it; 0 for none
+    right: bool
+
+
+class Guess(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A ranking as it is kept with a decision, so that the lesson is scored on what was known then."""
+
+    classes: list[Class]
+    inputs: bytes
+    confidence: float = 0
+    folder: int = 0
+
+
+class Ranking(NamedTuple):
+    classes: list[Class]
+    probabilities: list[float]  # these leave room for "none of them"
+    inputs: NDArray[np.float32]  # (classes, mixing.INPUTS)
+    neighbours: NDArray[np.intp]  # rows, nearest first
+    similarities: Floats
+    weights: Floats  # the message's own vector
+    margins: Floats  # the surprise-weighted vote of each candidate
+
+
+class _Usage(NamedTuple):
+    inputs: Floats  # (4, classes)
+    latest: NDArray[np.intp]  # each class's last row
+    sizes: Floats
+    now: int
+    mixing: Floats
+
+
+class Perc:
+    def __init__(self, arrays: Arrays | None = None) -> None:
+        """From `export`, or empty."""
+        self._classes: dict[Class, int] = {(): _NO_CLASS}
+        if arrays is None:
+            self._postings = Postings.empty()
+            columns: Arrays = {name: np.zeros(0, np.intp) for name in ("lesson", "tick", "kind", "rival")}
+            columns |= {name: np.zeros(0) for name in ("strength", "surprise", "rival_surprise", "confidence", "right")}
+            self.rows = Table(columns | {"mixing": np.zeros((0, len(mixing.DEFAULTS)), np.float32)})
+        else:
+            self._postings = Postings(arrays["terms"], arrays["ends"], arrays["entries"])
+            self.rows = Table({name[4:]: column for name, column in arrays.items() if name.startswith("row.")})
+            for folders in msgspec.msgpack.decode(arrays["classes"].tobytes(), type=list[Class]):
+                self._classes.setdefault(folders, len(self._classes))
+        kinds = self.rows["kind"]
+        self._sizes = np.bincount(kinds, minlength=len(self._classes))
+        self._latest = np.full(len(self._classes), -1)
+        self._latest[kinds] = np.arange(len(kinds))
+        self._count = len(kinds)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def size(self) -> int:
+        return self._postings.size + self.rows.size
+
+    @property
+    def mixing(self) -> Floats:
+        return self._usage.mixing
+
+    def export(self) -> Arrays:
+        live = self.rows["kind"] != _NO_CLASS
+        new_rows = (live.cumsum() - 1).astype(np.uint32)
+        terms, ends, entries = self._postings.flat(None if live.all() else new_rows)
+        rows = self.rows.rows(live)
+        rows["rival"] = np.where(live[rows["rival"]], new_rows[rows["rival"]], np.arange(live.sum()))
+        rows["rival_surprise"] *= rows["rival"] != np.arange(live.sum())
+        classes = np.frombuffer(msgspec.msgpack.encode(list(self._classes)), np.uint8)
+        arrays: Arrays = {"terms": terms, "ends": ends, "entries": entries, "classes": classes}
+        return arrays | {f"row.{name}": column for name, column in rows.items()}
+
+    def rank(self, message: Terms) -> Ranking:
+        rows, usage = self.rows, self._usage
+        fields, classes = len(FIELDS), len(self._classes)
+        # One item a term of the message.
+        frequency, entries = self._postings.latest(message.terms, MEMORY)
+        field = (message.terms >> FIELD_SHIFT).astype(np.intp)
+        weights = (1 + np.log(message.counts)) * np.log((self._count + 2) / (frequency + 1)) ** IDF_POWER
+        weights /= np.sqrt(np.bincount(field, weights * weights, fields)).take(field)
+        if not self._count:
+            return Ranking([], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights, weights[:0])
+        read = np.minimum(frequency, MEMORY)
+        # One item an entry: a filed message that shares a term.
+        row = (entries >> WEIGHT_BITS).astype(np.intp)
+        product = (entries & _FULL) * (weights / _FULL).repeat(read)
+        in_field = field.repeat(read)
+        cell = in_field * classes + rows["kind"].take(row)
+        centroid = np.bincount(cell, product * (frequency / np.maximum(read, 1)).repeat(read), fields * classes)
+        # One item a filed message. Numbering them through a scratch array saves a sort.
+        number = np.empty(len(rows), np.intp)
+        number[row] = np.arange(len(row))
+        met = row[number.take(row) == np.arange(len(row))]
+        number[met] = np.arange(len(met))
+        slot = number.take(row)
+        kind = rows["kind"].take(met)
+        age = _DECAY.take(usage.now - rows["tick"].take(met), mode="clip")
+        age = (AGE_FLOOR + (1 - AGE_FLOOR) * age) * rows["strength"].take(met)
+        cosine = np.bincount(in_field * len(met) + slot, product, fields * len(met)).reshape(fields, -1)
+        similarity = np.bincount(slot, product * FIELD_WEIGHTS.take(in_field), len(met))
+        closeness = similarity * similarity * age
+        near = (-closeness).argpartition(NEIGHBOURS)[:NEIGHBOURS] if len(met) > NEIGHBOURS else np.arange(len(met))
+        near = near[(-closeness[near]).argsort(kind="stable")]
+        # One column a class, in the order of mixing.INPUTS.
+        inputs = np.zeros((len(mixing.INPUTS), classes))
+        inputs[:fields] = centroid.reshape(fields, classes) / np.sqrt(usage.sizes)
+        nearest = (np.arange(fields, 2 * fields)[:, None] * classes + kind).ravel()
+        np.maximum.at(inputs.ravel(), nearest, (cosine * age).ravel())
+        votes = np.bincount(kind[near], closeness[near], classes)
+        inputs[10], inputs[11] = votes / (closeness[near].sum() + 0.01), votes
+        np.maximum.at(inputs[12], kind, similarity)
+        rivals = rows["kind"].take(rows["rival"].take(met))
+        inputs[13] = np.bincount(kind, similarity * rows["surprise"].take(met), classes)
+        inputs[13] -= np.bincount(rivals, similarity * rows["rival_surprise"].take(met), classes)
+        inputs[14:] = usage.inputs
+        promise = inputs[10] + inputs[12] + 2 * inputs[13] + inputs[4] + 0.1 * inputs[16]
+        best = np.lexsort((-usage.latest, -promise, usage.latest < 0))[: min(CANDIDATES, np.count_nonzero(usage.latest >= 0))]
+        chosen = mixing.scaled(inputs.T[best])
+        names = self._names
+        return Ranking(
+            [names[index] for index in best.tolist()],
+            mixing.probabilities(chosen, usage.mixing)[:-1].tolist(),
+            chosen,
+            met[near],
+            similarity[near],
+            weights,
+            inputs[13, best],
+        )
+
+    def weigh(self, message: Terms, ranking: Ranking, guess: Guess, folders: Class, strength: float) -> Filed:
+        """The record of a lesson: `ranking` is the message's now, and `guess` what we thought when it came."""
+        votes = dict(zip(ranking.classes, np.exp(_SHARPNESS * ranking.margins.clip(-5, 5)).tolist(), strict=True))
+        total = math.fsum(votes.values()) + 1
+        own = votes.pop(folders, 0)
+        rival = max(votes, key=votes.__getitem__, default=None)
+        inputs = np.frombuffer(guess.inputs, np.float32).reshape(len(guess.classes), len(mixing.INPUTS))
+        truth = guess.classes.index(folders) if folders in guess.classes else len(guess.classes)
+        return Filed(
+            tick=self._usage.now + 1,
+            terms=message.terms.astype("<u4").tobytes(),
+            weights=(ranking.weights * _FULL + 0.5).astype(np.uint8).tobytes(),
+            strength=round(_FULL * strength),
+            surprise=round(_FULL * strength * (1 - own / total)),
+            rival=int(self.rows["tick"][self._latest[self._classes[rival]]]) if rival else 0,
+            rival_surprise=round(_FULL * strength * votes[rival] / total) if rival else 0,
+            mixing=mixing.adapted(self._usage.mixing, inputs, truth, strength).astype("<f4").tobytes(),
+            confidence=guess.confidence,
+            right=guess.folder in folders,
+        )
+
+    def add(self, lesson: int, folders: Class, filed: Filed) -> None:
+        row = len(self.rows)
+        if folders not in self._classes:
+            self._classes[folders] = len(self._classes)
+            self._sizes, self._latest = np.append(self._sizes, 0), np.append(self._latest, -1)
+        kind = self._classes[folders]
+        rival = self._row_at(filed.rival) if filed.rival_surprise else None
+        self.rows.append(
+            lesson=lesson,
+            tick=filed.tick,
+            kind=kind,
+            strength=filed.strength / _FULL,
+            surprise=filed.surprise / _FULL,
+            rival=row if rival is None else rival,
+            rival_surprise=0 if rival is None else filed.rival_surprise / _FULL,
+            mixing=np.frombuffer(filed.mixing, "<f4"),
+            confidence=filed.confidence,
+            right=filed.right,
+        )
+        self._postings.add(row, np.frombuffer(filed.terms, "<u4"), np.frombuffer(filed.weights, np.uint8))
+        self._sizes[kind] += 1
+        self._latest[kind] = row
+        self._changed(+1)
+
+    def remove(self, filed: Filed) -> None:
+        row = self._row_at(filed.tick)
+        assert row is not None, "a record is removed only after it was added"
+        kinds = self.rows["kind"]
+        kind, kinds[row] = kinds[row], _NO_CLASS
+        self._postings.remove(row, np.frombuffer(filed.terms, "<u4"))
+        self._sizes[kind] -= 1
+        self._latest[kind] = np.flatnonzero(kinds == kind).max(initial=-1)
+        self._changed(-1)
+
+    def record(self, length: int) -> tuple[Floats, Floats]:
+        """The confidence of each recent move that we would have made, and whether it was right."""
+        recent = self._live_tail(length)
+        recent = recent[self.rows["confidence"][recent] > 0]
+        return self.rows["confidence"][recent], self.rows["right"][recent]
+
+    def _changed(self, count: int) -> None:
+        self._count += count
+        self.__dict__.pop("_usage", None)
+        self.__dict__.pop("_names", None)
+
+    def _row_at(self, tick: int) -> int | None:
+        ticks, kinds = self.rows["tick"], self.rows["kind"]
+        if self._count == len(ticks):
+            row = int(ticks.searchsorted(tick))
+            return row if row < len(ticks) and ticks[row] == tick else None
+        rows = np.flatnonzero((ticks == tick) & (kinds != _NO_CLASS))  # a forgotten lesson's tick is used again
+        return int(rows[0]) if len(rows) else None
+
+    def _live_tail(self, length: int) -> NDArray[np.intp]:
+        start = max(self._count - length, 0)
+        return (self.rows["kind"][start:].nonzero()[0] + start)[-length:]
+
+    @cached_property
+    def _names(self) -> list[Class]:
+        return list(self._classes)
+
+    @cached_property
+    def _usage(self) -> _Usage:
+        """How each class has been used: the inputs that do not depend on the message."""
+        classes, sizes = len(self._classes), np.maximum(self._sizes, 1.0)
+        if not self._count:
+            return _Usage(np.zeros((4, classes)), self._latest, sizes, 0, mixing.DEFAULTS)
+        recent = self._live_tail(_RECENT)
+        kinds, now = self.rows["kind"][recent], int(self.rows["tick"][recent[-1]])
+        followers = kinds[1:][kinds[:-1] == kinds[-1]]
+        inputs = (
+            np.minimum(now - self.rows["tick"][self._latest], 10 * _RECENT),
+            sizes,
+            np.bincount(kinds, _LATELY[-len(kinds) :], classes),
+            (np.bincount(followers, minlength=classes) + 0.3) / (len(followers) + 3),
+        )
+        return _Usage(np.array(inputs), self._latest, sizes, now, self.rows["mixing"][recent[-1]].astype(float))

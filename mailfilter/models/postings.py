@@ -1,0 +1,80 @@
+"""The inverted index: for each term, the filed messages that have it, oldest first."""
+
+import sys
+
+import numpy as np
+from numpy.typing import NDArray
+
+Terms = NDArray[np.uint32]
+Entries = NDArray[np.uint32]  # a message's row, shifted left by WEIGHT_BITS, with the term's weight in it below
+
+WEIGHT_BITS = 8
+_ENTRY_BYTES = 4
+_OVERHEAD_BYTES = 170  # of one list in the dictionary
+
+
+class Postings:
+    """Three flat arrays, as a snapshot has them, and a dictionary of the lists that changed since."""
+
+    def __init__(self, terms: Terms, ends: NDArray[np.uint32], entries: Entries) -> None:
+        self._terms = terms  # ascending
+        self._ends = ends  # term i has entries[ends[i] : ends[i + 1]]
+        self._entries = entries
+        self._bytes = entries.data.cast("B")
+        self._changed: dict[int, bytearray] = {}
+
+    @classmethod
+    def empty(cls) -> "Postings":
+        return cls(np.zeros(0, np.uint32), np.zeros(1, np.uint32), np.zeros(0, np.uint32))
+
+    @property
+    def size(self) -> int:
+        return self._terms.nbytes + self._ends.nbytes + self._entries.nbytes + _OVERHEAD_BYTES * len(self._changed)
+
+    def latest(self, terms: Terms, limit: int) -> tuple[NDArray[np.intp], Entries]:
+        """How many messages have each term, and the last `limit` entries of each, end to end."""
+        lists = self._lists(terms)
+        start = -limit * _ENTRY_BYTES
+        entries = np.frombuffer(b"".join([entries[start:] for entries in lists]), np.uint32)
+        return np.fromiter(map(len, lists), np.intp, len(lists)) // _ENTRY_BYTES, entries
+
+    def add(self, row: int, terms: Terms, weights: NDArray[np.uint8]) -> None:
+        new = (weights.astype(np.uint32) | row << WEIGHT_BITS).tolist()
+        for term, entries, entry in zip(terms.tolist(), self._lists(terms), new, strict=True):
+            if not isinstance(entries, bytearray):
+                entries = self._changed[term] = bytearray(entries)
+            entries += entry.to_bytes(_ENTRY_BYTES, sys.byteorder)
+
+    def remove(self, row: int, terms: Terms) -> None:
+        for term, entries in zip(terms.tolist(), self._lists(terms), strict=True):
+            at = _ENTRY_BYTES * int(np.frombuffer(entries, np.uint32).searchsorted(np.uint32(row << WEIGHT_BITS)))
+            if not isinstance(entries, bytearray):
+                entries = self._changed[term] = bytearray(entries)
+            del entries[at : at + _ENTRY_BYTES]
+
+    def flat(self, new_rows: NDArray[np.uint32] | None) -> tuple[Terms, NDArray[np.uint32], Entries]:
+        """The three arrays with the changes folded in, and with row r renumbered as new_rows[r]."""
+        changed = np.array(sorted(self._changed), np.uint32)
+        first, last = self._terms.searchsorted(changed), self._terms.searchsorted(changed, "right")
+        pieces: list[bytearray | memoryview] = []
+        done = 0
+        for term, start, end in zip(changed.tolist(), self._ends[first].tolist(), self._ends[last].tolist(), strict=True):
+            pieces += (self._bytes[done * _ENTRY_BYTES : start * _ENTRY_BYTES], self._changed[term])
+            done = end
+        entries = np.frombuffer(bytearray().join([*pieces, self._bytes[done * _ENTRY_BYTES :]]), np.uint32)
+        if new_rows is not None:
+            for block in np.array_split(entries, len(entries) // 2**20 + 1):  # in blocks, to bound the temporaries
+                block[:] = new_rows[block >> WEIGHT_BITS] << WEIGHT_BITS | block & (1 << WEIGHT_BITS) - 1
+        lengths = np.diff(self._ends)
+        lengths[first[last > first]] = 0
+        new_lengths = [len(piece) // _ENTRY_BYTES for piece in pieces[1::2]]
+        terms, lengths = np.insert(self._terms, first, changed), np.insert(lengths, first, new_lengths)
+        ends = np.zeros(np.count_nonzero(lengths) + 1, np.uint32)
+        lengths[lengths > 0].cumsum(out=ends[1:])
+        return terms[lengths > 0], ends, entries
+
+    def _lists(self, terms: Terms) -> list[bytearray | memoryview]:
+        starts = (self._ends.take(self._terms.searchsorted(terms)) * _ENTRY_BYTES).tolist()
+        ends = (self._ends.take(self._terms.searchsorted(terms, "right")) * _ENTRY_BYTES).tolist()
+        changed, flat = self._changed, self._bytes
+        return [changed[t] if t in changed else flat[a:b] for t, a, b in zip(terms.tolist(), starts, ends, strict=True)]

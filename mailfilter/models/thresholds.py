@@ -1,0 +1,20 @@
+"""How sure is sure enough: the confidence above which moves have lately been as right as the user asks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+RECORD_LENGTH = 1000  # lessons
+LOWEST_CUT = 0.5  # below this, a move is more likely wrong than right
+# A message this unlike everything filed stays in the inbox, however few folders compete for it.
+LEAST_SIMILARITY = 0.1
+_MARGIN = 0.9  # of the allowed errors; the cut is chosen in hindsight, so the next moves do a little worse
+# Until there is a record, the confidence is taken at its word: these stand for moves that were as right as they said.
+_PRIOR = np.linspace(0.9999, LOWEST_CUT, 40)
+
+
+def cut_for(precision: float, confidence: NDArray[np.float64], right: NDArray[np.float64]) -> float:
+    confidence, wrong = np.concatenate((confidence, _PRIOR)), 1 - np.concatenate((right, _PRIOR))
+    order = (-confidence).argsort(kind="stable")
+    allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
+    good = np.flatnonzero(wrong[order].cumsum() <= allowed)
+    return max(float(confidence[order[good[-1]]]), LOWEST_CUT) if len(good) else float("inf")
