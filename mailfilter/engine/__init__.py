@@ -1,0 +1,1 @@
+"""Judging, teaching and forgetting, for every entry point."""

@@ -1,0 +1,210 @@
+"""One person's filter. Every entry point judges and teaches through this class."""
+
+import math
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from mailfilter.config.schema import Config
+from mailfilter.engine.knowledge import CORRESPONDENT, RECIPE, Evidence, Studied, folder_probabilities, guess_from, resembles
+from mailfilter.engine.memory import INBOX_NUMBER, Memory
+from mailfilter.engine.rules import Rules, RulesFile
+from mailfilter.engine.values import Decision, Labels, Sample, Verdict
+from mailfilter.features.signals import Setting, signals
+from mailfilter.features.text import undisguise
+from mailfilter.mail.extract import Extract
+from mailfilter.mail.roles import INBOX, Role, is_within, role_of
+from mailfilter.models.perc import Ranking
+from mailfilter.store.copies import Copies
+from mailfilter.store.database import Database
+from mailfilter.store.decisions import Decisions, StoredDecision
+from mailfilter.store.lessons import StoredLesson
+
+_CORRESPONDENT_LOG_ODDS = math.log(1 / 10)
+_MAX_CORRESPONDENTS = 20_000
+_YOUR_WORD = "your own lesson on this message"
+
+
+class Judgement(NamedTuple):
+    """A decision, with what it rests on."""
+
+    decision: Decision
+    message: Studied
+    score: float | None
+    ranking: Ranking | None
+    ranked: list[tuple[str, float]]  # folders, likeliest first
+
+
+class Account:
+    def __init__(self, name: str, database: Database, state: Path | None) -> None:
+        self.name = name
+        self.memory = Memory(database, state, name)
+        self.decisions = Decisions(database, name)
+        self.copies = Copies(database, name)
+
+    def configure(self, config: Config, rules: dict[Path, RulesFile]) -> None:
+        self.config = config
+        self.settings = config.account(self.name)
+        self.rules = Rules(rules, self.name, config.mail.authserv_ids)
+        self.starting_log_odds = self.rules.starting_log_odds | {CORRESPONDENT: _CORRESPONDENT_LOG_ODDS}
+        addresses = frozenset(address.lower() for address in self.settings.addresses)
+        self._setting = Setting(addresses, config.mail.authserv_ids, self.settings.spam.other_filters)
+
+    def sample(self, extract: Extract) -> Sample:
+        """Touches neither the ledger nor the models, so a worker process can call it."""
+        found = signals(extract, self._setting)
+        found += self.rules.phrases_in(undisguise(f"{extract.subject} {extract.text}")[0].lower())
+        if self.memory.correspondents and extract.sender in self.memory.correspondents:
+            found.append(CORRESPONDENT)
+        return Sample(extract, tuple(found))
+
+    def judge(self, extract: Extract) -> Judgement:
+        """Leaves no trace in the ledger."""
+        fired = self.rules.apply(extract)
+        with self.memory.current() as knowledge:
+            message = Studied(self.sample(extract))
+            score, line = knowledge.score(message), knowledge.line()
+            log_odds = line.prior + line.slope * (score or 0)
+            log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
+            verdict = self._verdict(log_odds, fired.spam, score is not None)
+            if verdict == "spam" or not len(knowledge.perc):
+                ranking, cut = None, 1.0
+            else:
+                ranking, cut = knowledge.perc.rank(message.terms), knowledge.cut(self.settings.folders.precision)
+            folders = self.memory.folders
+        ranked: dict[str, float] = {}
+        sure: list[str] = []
+        for number, probability in folder_probabilities(ranking) if ranking else ():
+            name = folders.names[number]
+            ranked[name] = ranked.get(name, 0) + probability
+            if ranking and probability >= cut and number not in folders.gone and resembles(ranking, number):
+                sure.append(name)
+        confidence = min(max(ranked.values(), default=0.0), 1.0)
+        if fired.folder and verdict != "spam":
+            sure, confidence = [fired.folder], 1.0
+        elif verdict != "ham":
+            sure = []
+        rule = fired.name if fired.spam is not None or verdict != "spam" else None
+        decision = self._decision(verdict, log_odds, sure, confidence, rule)
+        return Judgement(decision, message, score, ranking, sorted(ranked.items(), key=lambda item: -item[1]))
+
+    def decide(self, extract: Extract) -> Judgement:
+        """For mail that is being delivered: a second copy of what a person has sorted goes where they put the first."""
+        judgement = self.judge(extract)
+        taught = self.taught(extract.identity)
+        if not taught or taught.inferred:
+            return judgement
+        old = judgement.decision
+        folders = list(taught.folders) or ([old.folder] if old.folder and not taught.spam else [])
+        new = self._decision("spam" if taught.spam else "ham", old.log_odds, folders, old.confidence, _YOUR_WORD)
+        return judgement if (new.verdict, new.folder) == (old.verdict, old.folder) else judgement._replace(decision=new)
+
+    def record(self, judgement: Judgement, via: str, action: str) -> None:
+        decision, sample = judgement.decision, judgement.message.sample
+        guess = guess_from(judgement.ranking, INBOX_NUMBER) if judgement.ranking else None
+        stored = StoredDecision(
+            sample.extract.identity,
+            time.time(),
+            via,
+            decision.verdict,
+            decision.log_odds,
+            decision.folder,
+            decision.confidence,
+            judgement.ranked[0][0] if guess and guess.confidence else None,
+            decision.rule,
+            action,
+            sample.extract.sender.replace("\0", " "),
+            sample.extract.subject.replace("\0", " "),
+        )
+        self.decisions.add(stored, msgspec.msgpack.encode(Evidence(RECIPE, judgement.score, guess)), sample.pack())
+
+    def taught(self, identity: str) -> Labels | None:
+        lesson = self.memory.lessons.find(identity)
+        if lesson is None:
+            return None
+        self.memory.refresh_names()
+        return self.memory.folders.labels(lesson)
+
+    def teach(self, extract: Extract, labels: Labels) -> bool:
+        """State the truth about a message. False if that changes nothing."""
+        memory, identity = self.memory, extract.identity
+        if restated(self.taught(identity), labels) is None:
+            return False
+        with memory.changing() as knowledge:
+            old = memory.lessons.find(identity)
+            new = restated(memory.folders.labels(old) if old else None, labels)
+            if new is None:
+                return False
+            if old:
+                for lesson, message in memory.studied([old.id] if old.place else []):
+                    knowledge.remove(lesson, message)
+                memory.lessons.end([old], replaced=True)
+            message, number, now = Studied(self.sample(extract)), memory.lessons.advance(), time.time()
+            folders, sent = memory.numbers_for(new.folders), extract.sent_at() or now
+            lesson = StoredLesson(number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number)
+            lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity))
+            memory.lessons.add([(lesson, message.sample.pack())])
+            knowledge.add(lesson, message)
+        return True
+
+    def note_correspondents(self, addresses: set[str]) -> None:
+        """People whom the user wrote to. Their own address is left out, since spam forges it."""
+        self.memory.refresh_names()
+        if addresses - self.memory.correspondents - self._setting.addresses:
+            with self.memory.changing():
+                new = sorted(addresses - self.memory.correspondents - self._setting.addresses)
+                self.memory.lessons.add_correspondents(new[: max(_MAX_CORRESPONDENTS - len(self.memory.correspondents), 0)])
+
+    def rename_folder(self, old: str, new: str) -> None:
+        with self.memory.changing():
+            for number, name in self.memory.folders.names.items():
+                if name == old and number != INBOX_NUMBER:
+                    self.memory.lessons.set_folder(number, new, gone=False)
+
+    def set_existing_folders(self, existing: set[str]) -> None:
+        """The others are no targets. Their lessons stay, in case a folder is only out of sight for a while."""
+        self.memory.refresh_names()
+        folders = self.memory.folders
+        wrong = {n: name for n, name in folders.names.items() if (n in folders.gone) == (name in existing | {INBOX})}
+        if wrong:
+            with self.memory.changing():
+                for number, name in wrong.items():
+                    self.memory.lessons.set_folder(number, name, gone=name not in existing)
+
+    def role_of(self, folder: str) -> Role:
+        return Role.VIRTUAL if is_within(folder, self.settings.folders.exclude) else role_of(folder, self.settings.roles)
+
+    def _verdict(self, log_odds: float, ruled_spam: bool | None, has_evidence: bool) -> Verdict:
+        if ruled_spam is not None:
+            return "spam" if ruled_spam else "ham"
+        if not has_evidence or log_odds <= 0:
+            return "ham"
+        return "spam" if log_odds > math.log(self.settings.spam.odds) else "unsure"
+
+    def _decision(self, verdict: Verdict, log_odds: float, sure: list[str], confidence: float, rule: str | None) -> Decision:
+        filing = self.settings.folders
+        targets = [name for name in sure if name != INBOX and not is_within(name, filing.exclude)]
+        if not targets or filing.filing == "off":
+            return Decision(verdict, log_odds, None, confidence, (), rule)
+        return Decision(verdict, log_odds, targets[0], confidence, tuple(targets[1:]) if filing.all_labels else (), rule)
+
+    def _evidence(self, identity: str) -> Evidence | None:
+        decision = self.decisions.find(identity)
+        kept = decision and self.decisions.evidence_and_sample(decision)
+        if not kept or msgspec.msgpack.decode(kept[0])[0] != RECIPE:
+            return None
+        return msgspec.msgpack.decode(kept[0], type=Evidence)
+
+
+def restated(old: Labels | None, new: Labels) -> Labels | None:
+    """What the lesson on a message becomes when it is told `new`; None if it stays as it is."""
+    new = new._replace(folders=() if new.spam else tuple(sorted(set(new.folders))))
+    if old is None:
+        return new
+    if not new.spam and not new.folders and old.folders:  # "ham" does not unsay a folder
+        return None
+    if new.inferred and not old.inferred:
+        return None
+    return None if new == old else new

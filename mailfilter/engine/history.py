@@ -1,0 +1,72 @@
+"""Looking back: what an account knows, what it decided and was taught, and the message behind an ID."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from mailfilter.engine.account import Account
+from mailfilter.engine.values import ID_LENGTH, Labels, Sample, Status
+from mailfilter.errors import InputError
+from mailfilter.mail.extract import Extract
+from mailfilter.mail.roles import INBOX, is_within
+from mailfilter.store.lessons import StoredLesson
+
+ID = re.compile(r"[0-9a-f]{6,25}")
+_ENOUGH = 50  # lessons of a class, after which the odds grow slowly
+
+
+class Lesson(NamedTuple):
+    id: str
+    at: float
+    labels: Labels
+    sender: str
+    subject: str
+
+
+def status(account: Account) -> Status:
+    with account.memory.database.reading():
+        account.memory.refresh_names()
+        counts, names = account.memory.lessons.counts(), account.memory.folders.names
+    totals, folders = Counter[bool](), Counter[str]()
+    for spam, numbers, total, _ in counts:
+        totals[spam] += total
+        folders.update(dict.fromkeys((names[number] for number in numbers), total))
+    needs = []
+    if waiting := sum(total - learned for *_, total, learned in counts):
+        needs.append(f"{waiting} lessons from an unfinished `train` are not learned yet. Run it again.")
+    for spam, kind, how in ((True, "spam", "Move spam into Junk"), (False, "ham", "Run `train` on your folders")):
+        if not totals[spam]:
+            needs.append(f"Nothing is junked until it has been taught some {kind}. {how}, or use `learn --{kind}`.")
+        elif totals[spam] < _ENOUGH:
+            needs.append(f"It knows only {totals[spam]} {kind}. It does better from about {_ENOUGH}.")
+    if not set(folders) - {INBOX}:
+        needs.append("Nothing is filed until it has been taught a folder. Move mail into one, or run `train`.")
+    elif INBOX not in folders:
+        needs.append("It has seen nothing that stays in the inbox, so it may file too eagerly. Train on the inbox too.")
+    return Status(totals[True], totals[False], dict(sorted(folders.items())), tuple(needs))
+
+
+def described(account: Account, lessons: list[StoredLesson]) -> list[Lesson]:
+    account.memory.refresh_names()
+    labels = account.memory.folders.labels
+    pairs = ((lesson, message.sample.extract) for lesson, message in account.memory.studied([each.id for each in lessons]))
+    return [Lesson(lesson.identity[:ID_LENGTH], lesson.taught_at, labels(lesson), mail.sender, mail.subject) for lesson, mail in pairs]
+
+
+def chosen_lessons(account: Account, since: float | None, folder: str | None) -> list[StoredLesson]:
+    lessons = account.memory.lessons.in_force(since or 0)
+    account.memory.refresh_names()
+    numbers = {number for number, name in account.memory.folders.names.items() if folder and is_within(name, (folder,))}
+    return [lesson for lesson in lessons if not folder or numbers.intersection(lesson.folders)]
+
+
+def recall(account: Account, prefix: str) -> Extract:
+    """The extract of the message with this ID, from its lesson or its decision."""
+    lessons, decisions = account.memory.lessons.starting_with(prefix), account.decisions.starting_with(prefix)
+    if len({lesson.identity for lesson in lessons} | {decision.identity for decision in decisions}) > 1:
+        raise InputError(f"{prefix}: more than one message has an ID that starts so. Give more of it.")
+    for _, message in account.memory.studied([lesson.id for lesson in lessons]):
+        return message.sample.extract
+    if kept := decisions and account.decisions.evidence_and_sample(decisions[-1]):
+        return Sample.unpack(kept[1]).extract
+    raise InputError(f"{prefix}: no such file, and no such ID in the log of account {account.name}.")

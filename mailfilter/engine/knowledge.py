@@ -1,0 +1,192 @@
+"""One account's models in memory: a function of the lessons that are in force, and of nothing else."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from mailfilter.engine.values import Sample
+from mailfilter.features.filing import Terms, filing_terms
+from mailfilter.features.signals import PHRASE
+from mailfilter.features.spam import Features, spam_features
+from mailfilter.mail.extract import Extract
+from mailfilter.models import bayes, mixing, thresholds
+from mailfilter.models.bayes import Bayes
+from mailfilter.models.calibration import Calibration, Line
+from mailfilter.models.perc import Filed, Guess, Perc, Ranking
+from mailfilter.models.table import Arrays
+from mailfilter.store.lessons import StoredLesson
+
+# Change this with anything that changes a feature or a record: every account then learns again from its extracts.
+RECIPE = "1"
+CORRESPONDENT = "you have written to the sender"
+INFERRED_STRENGTH = 0.5
+_STARTING_ODDS_LESSONS = 2  # this many lessons with a phrase halve what its starting odds count for
+_LARGEST_BARE_PRIOR = 4.0  # log odds, below the default threshold
+_CORRECTION_WORTH = 10
+
+
+class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """The numbers that a lesson added."""
+
+    weights: list[int]
+    score: float | None  # before it was learned; None while one class had no evidence
+    filed: Filed | None
+
+
+class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What the models made of a message when it came. Its lesson is scored on this, however late it follows."""
+
+    recipe: str
+    score: float | None
+    guess: Guess | None
+
+
+class Studied:
+    """A sample with its features, each worked out at most once."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    @cached_property
+    def features(self) -> Features:
+        return spam_features(self.sample.extract, self.sample.signals)
+
+    @cached_property
+    def terms(self) -> Terms:
+        return filing_terms(self.sample.extract)
+
+    def in_advance(self, filed: bool) -> "Studied":
+        """With the features worked out and the extract left behind, to be sent from a worker process."""
+        light = Studied(Sample(Extract({}), self.sample.signals))
+        light.features = self.features
+        if filed:
+            light.terms = self.terms
+        return light
+
+
+_RECORDS = msgspec.msgpack.Decoder(Record)
+
+
+def _strength(lesson: StoredLesson) -> float:
+    return INFERRED_STRENGTH if lesson.inferred else 1.0
+
+
+def _section(arrays: Arrays, prefix: str) -> Arrays | None:
+    return {name[len(prefix) :]: array for name, array in arrays.items() if name.startswith(prefix)} or None
+
+
+class Knowledge:
+    def __init__(self, epoch: str = "", head: int = 0, arrays: Arrays | None = None) -> None:
+        self.epoch, self.head = epoch, head
+        self.unsaved = 0  # changes since the snapshot
+        arrays = arrays or {}
+        self.bayes = Bayes(_section(arrays, "bayes."))
+        self.calibration = Calibration(_section(arrays, "calibration."))
+        self.perc = Perc(_section(arrays, "perc."))
+        self._phrase_lessons = Counter[str](msgspec.msgpack.decode(arrays["phrases"].tobytes()) if arrays else ())
+        self._cuts: dict[float, float] = {}
+
+    @property
+    def size(self) -> int:
+        return self.bayes.size + self.perc.size
+
+    def compact(self) -> Arrays:
+        """The folder index takes the least memory in the flat form that a snapshot has."""
+        filed = self.perc.export()
+        self.perc = Perc(filed)
+        return filed
+
+    def export(self) -> Arrays:
+        parts = {"bayes": self.bayes.export(), "calibration": self.calibration.export(), "perc": self.compact()}
+        arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
+        return arrays | {"phrases": np.frombuffer(msgspec.msgpack.encode(dict(self._phrase_lessons)), np.uint8)}
+
+    def score(self, message: Studied) -> float | None:
+        if not self.bayes.has_evidence:
+            return None
+        scores = self.bayes.scores(message.features)
+        return sum(scores) / len(scores)
+
+    def line(self) -> Line:
+        if self.bayes.has_evidence:
+            return self.calibration.line
+        ham, spam = self.bayes.lessons  # only the prior is known, by Laplace's rule
+        return Line(0, max(-_LARGEST_BARE_PRIOR, min(_LARGEST_BARE_PRIOR, math.log((spam + 1) / (ham + 1)))))
+
+    def head_starts(self, signals: tuple[str, ...], starting_log_odds: Mapping[str, float]) -> dict[str, float]:
+        """What is left of each signal's starting odds, as the lessons that have it take over."""
+        return {
+            signal: starting_log_odds[signal] / (1 + self._phrase_lessons[signal] / _STARTING_ODDS_LESSONS)
+            for signal in signals
+            if signal in starting_log_odds
+        }
+
+    def cut(self, precision: float) -> float:
+        if precision not in self._cuts:
+            self._cuts[precision] = thresholds.cut_for(precision, *self.perc.record(thresholds.RECORD_LENGTH))
+        return self._cuts[precision]
+
+    def weigh(self, lesson: StoredLesson, message: Studied, inbox: int, then: Evidence | None = None) -> StoredLesson:
+        """The lesson with its record. Nothing changes until it is added."""
+        scores = self.bayes.scores(message.features)
+        score = sum(scores) / len(scores) if self.bayes.has_evidence else None
+        if then and then.score is not None:
+            score = then.score
+        weights = bayes.surprise(scores, lesson.spam, _strength(lesson))
+        worth, mistaken, filed = max(weights) / bayes.UNIT, (score or 0) * (1 if lesson.spam else -1) <= 1, None
+        if lesson.folders:
+            ranking = self.perc.rank(message.terms)
+            guess = then.guess if then and then.guess else guess_from(ranking, inbox)
+            filed = self.perc.weigh(message.terms, ranking, guess, lesson.folders, _strength(lesson))
+            worth, mistaken = max(worth, filed.surprise / 255), mistaken or not filed.right
+        if mistaken and not lesson.inferred and not lesson.batch:
+            worth += _CORRECTION_WORTH
+        return lesson._replace(record=msgspec.msgpack.encode(Record(weights, score, filed)), worth=worth)
+
+    def add(self, lesson: StoredLesson, message: Studied) -> None:
+        record = self._count(lesson, message, +1)
+        if record.score is not None:
+            self.calibration.add(lesson.place or 0, record.score, lesson.spam, _strength(lesson))
+        if record.filed:
+            self.perc.add(lesson.id, lesson.folders, record.filed)
+
+    def remove(self, lesson: StoredLesson, message: Studied) -> None:
+        record = self._count(lesson, message, -1)
+        if record.score is not None:
+            self.calibration.remove(lesson.place or 0)
+        if record.filed:
+            self.perc.remove(record.filed)
+
+    def _count(self, lesson: StoredLesson, message: Studied, sign: int) -> Record:
+        record = _RECORDS.decode(lesson.record or b"")
+        self.bayes.add(message.features, lesson.spam, record.weights, sign)
+        for signal in message.sample.signals:
+            if signal.startswith((PHRASE, CORRESPONDENT)):
+                self._phrase_lessons[signal] += sign
+        self._cuts.clear()
+        self.unsaved += 1
+        return record
+
+
+def folder_probabilities(ranking: Ranking) -> list[tuple[int, float]]:
+    """Each folder has the probability of every class that it is in. Likeliest first."""
+    totals: dict[int, float] = {}
+    for folders, probability in zip(ranking.classes, ranking.probabilities, strict=True):
+        for folder in folders:
+            totals[folder] = totals.get(folder, 0) + probability
+    return sorted(totals.items(), key=lambda item: -item[1])
+
+
+def resembles(ranking: Ranking, folder: int) -> bool:
+    nearest = zip(ranking.classes, ranking.inputs[:, mixing.NEAREST].tolist(), strict=True)
+    return any(folder in folders and similarity >= thresholds.LEAST_SIMILARITY for folders, similarity in nearest)
+
+
+def guess_from(ranking: Ranking, inbox: int) -> Guess:
+    folder, probability = next(iter(folder_probabilities(ranking)), (inbox, 0))
+    is_move = folder != inbox and resembles(ranking, folder)
+    return Guess(ranking.classes, ranking.inputs.tobytes(), probability if is_move else 0, folder)

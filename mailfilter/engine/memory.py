@@ -1,0 +1,153 @@
+"""Keeping one account's models in step with the ledger: a snapshot, plus the changes since."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mailfilter.engine.knowledge import RECIPE, Knowledge, Studied
+from mailfilter.engine.values import Labels, Sample
+from mailfilter.errors import StateError
+from mailfilter.mail.roles import INBOX
+from mailfilter.store import snapshots
+from mailfilter.store.database import Database
+from mailfilter.store.lessons import Head, Lessons, StoredLesson
+
+INBOX_NUMBER = 0
+COMPACT_EVERY = 5000  # lessons; bounds the memory of a long rebuild
+
+
+class Folders:
+    """Lessons name folders by number, so that a rename changes one row."""
+
+    def __init__(self, rows: Iterable[tuple[int, str, bool]] = ()) -> None:
+        rows = [(INBOX_NUMBER, INBOX, False), *rows]
+        self.names = {number: name for number, name, _ in rows}
+        self.numbers = {name: number for number, name, _ in sorted(rows, key=lambda row: not row[2])}
+        self.gone = {number for number, _, gone in rows if gone}
+
+    def labels(self, lesson: StoredLesson) -> Labels:
+        return Labels(lesson.spam, tuple(sorted({self.names[number] for number in lesson.folders})), lesson.inferred)
+
+
+class Memory:
+    def __init__(self, database: Database, state: Path | None, account: str) -> None:
+        self.database = database
+        self.lessons = Lessons(database, account)
+        self.folders = Folders()
+        self.correspondents: frozenset[str] = frozenset()
+        self._account = account
+        self._lock = threading.RLock()
+        self._knowledge: Knowledge | None = None
+        self._names = ("", 0)
+        name = hashlib.sha256(account.encode()).hexdigest()[:32]
+        self._snapshot = None if state is None else state / "snapshots" / name
+
+    @property
+    def size(self) -> int:
+        knowledge = self._knowledge
+        return knowledge.size if knowledge else 0
+
+    @contextmanager
+    def current(self) -> Iterator[Knowledge]:
+        """The models as the ledger has them now. No other thread changes them meanwhile."""
+        with self._lock:
+            yield self._caught_up()
+
+    @contextmanager
+    def changing(self) -> Iterator[Knowledge]:
+        """One transaction on the ledger and the models together."""
+        with self._lock:
+            self._caught_up()  # loading can be slow, so do it before other writers have to wait
+        # The ledger's lock comes first, so that judging goes on while we wait for it.
+        held = False
+        try:
+            with self.database.writing(self._account):
+                held = self._lock.acquire()
+                self.lessons.open(RECIPE)
+                knowledge = self._caught_up()
+                yield knowledge
+                head = self.lessons.head()
+            knowledge.head = head.head
+        except BaseException:
+            if held:
+                self._knowledge, self._names = None, ("", -1)
+            raise
+        finally:
+            if held:
+                self._lock.release()
+
+    def refresh_names(self, head: Head | None = None) -> None:
+        head = head or self.lessons.head()
+        if self._names != (head.epoch, head.names):
+            self.folders, self.correspondents = Folders(self.lessons.folders()), self.lessons.correspondents()
+            self._names = head.epoch, head.names
+
+    def numbers_for(self, names: Iterable[str]) -> tuple[int, ...]:
+        """Inside a transaction. A folder that a lesson names exists, even if it was thought gone."""
+        numbers = set()
+        for name in names:
+            number = self.folders.numbers.get(name, len(self.folders.names))
+            if number not in self.folders.names or number in self.folders.gone:
+                self.lessons.set_folder(number, name, gone=False)
+                self.refresh_names()
+            numbers.add(number)
+        return tuple(sorted(numbers))
+
+    def studied(self, ids: list[int]) -> Iterator[tuple[StoredLesson, Studied]]:
+        return ((lesson, Studied(Sample.unpack(data))) for lesson, data in self.lessons.with_samples(ids))
+
+    def adopt(self, knowledge: Knowledge) -> None:
+        with self._lock:
+            self._knowledge = knowledge
+
+    def save(self, least_changes: int = 1) -> None:
+        """Write the snapshot, if it is this far behind. Then nobody needs the lessons that ended before it."""
+        with self._lock:
+            if not self._knowledge or self._knowledge.unsaved < least_changes:
+                return
+            knowledge = self._caught_up()
+            head = knowledge.head
+            self.write_snapshot(knowledge)
+        with self.database.writing(self._account):
+            self.lessons.purge(head)
+
+    def write_snapshot(self, knowledge: Knowledge) -> None:
+        knowledge.unsaved = 0
+        if self._snapshot:
+            try:
+                snapshots.save(self._snapshot, f"{RECIPE} {knowledge.epoch}", knowledge.head, knowledge.export())
+            except OSError as error:
+                raise StateError(f"{self._snapshot.parent}: {error.strerror}. Check its disk and its owner.") from None
+
+    def load(self) -> Knowledge:
+        """A copy of the models that no other thread knows of."""
+        with self.database.reading():
+            return self._advanced(None, self.lessons.head())
+
+    def _caught_up(self) -> Knowledge:
+        head, knowledge = self.lessons.head(), self._knowledge
+        if knowledge is None or (knowledge.epoch, knowledge.head) != (head.epoch, head.head):
+            self._knowledge = None  # a failure halfway must not leave half a change behind
+            with self.database.reading():
+                head = self.lessons.head()
+                knowledge = self._knowledge = self._advanced(knowledge, head)
+        self.refresh_names(head)
+        return knowledge
+
+    def _advanced(self, knowledge: Knowledge | None, head: Head) -> Knowledge:
+        if head.recipe not in ("", RECIPE):
+            raise StateError("another version of mailfilter has relearned this account. Restart this one.")
+        if not (knowledge and knowledge.epoch == head.epoch and head.horizon <= knowledge.head <= head.head):
+            saved = snapshots.load(self._snapshot, f"{RECIPE} {head.epoch}") if self._snapshot else None
+            usable = saved if saved and head.horizon <= saved[0] <= head.head else ()
+            knowledge = Knowledge(head.epoch, *usable)
+        for lesson, message in self.studied(self.lessons.ended_since(knowledge.head)):
+            knowledge.remove(lesson, message)
+        for count, (lesson, message) in enumerate(self.studied(self.lessons.added_since(knowledge.head)), 1):
+            knowledge.add(lesson, message)
+            if count % COMPACT_EVERY == 0:
+                knowledge.compact()
+        knowledge.head = head.head
+        return knowledge

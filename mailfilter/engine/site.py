@@ -1,0 +1,78 @@
+"""The config, the rules and the ledger, and the accounts that share them."""
+
+import os
+import threading
+from pathlib import Path
+
+from mailfilter.config.load import find_config, find_state, load_config
+from mailfilter.config.schema import DEFAULT_ACCOUNT, Config, check_account_name
+from mailfilter.engine.account import Account
+from mailfilter.engine.knowledge import RECIPE
+from mailfilter.engine.rules import load_rules
+from mailfilter.errors import MailfilterError, StateError
+from mailfilter.store.database import Database
+
+PathLike = str | os.PathLike[str]
+SNAPSHOT_EVERY = 50  # changes; replaying this many at start-up costs about what writing a snapshot does
+
+
+class Site:
+    def __init__(self, config: Config, state: Path | None, patience: float = 30, config_path: Path | None = None) -> None:
+        """With no state folder, nothing is kept."""
+        self.state, self.config_path = state, config_path
+        self._accounts: dict[str, Account] = {}
+        self._lock = threading.RLock()
+        self.configure(config)
+        self.database = Database(state, patience)
+
+    @classmethod
+    def open(cls, config: PathLike | None, state: PathLike | None, patience: float = 30) -> "Site":
+        path = find_config(config)
+        return cls(load_config(path), find_state(state, path), patience, path)
+
+    def configure(self, config: Config) -> None:
+        """A mistake in the rules raises before anything has changed."""
+        rules = load_rules(config)
+        with self._lock:
+            self.config, self._rules = config, rules
+            self._owners = {address.lower(): name for name, own in config.accounts.items() for address in own.addresses}
+            for account in self._accounts.values():
+                account.configure(config, rules)
+
+    def account(self, name: str | None = None) -> Account:
+        """With no name: the only one in the config, else `default`."""
+        name = name or (next(iter(self.config.accounts)) if len(self.config.accounts) == 1 else DEFAULT_ACCOUNT)
+        with self._lock:
+            if name not in self._accounts:
+                try:
+                    check_account_name(name)
+                except ValueError as error:
+                    raise MailfilterError(f"{error}.") from None
+                account = Account(name, self.database, self.state)
+                account.configure(self.config, self._rules)
+                if account.memory.lessons.head().recipe not in ("", RECIPE):
+                    from mailfilter.engine.batch import learn_waiting
+
+                    learn_waiting(account, everything=True)
+                self._accounts[name] = account
+            return self._accounts[name]
+
+    def owner_of(self, address: str) -> str | None:
+        """The one place where an address becomes an account: in any letter case, without its +detail, or by domain."""
+        local, _, domain = address.lower().rpartition("@")
+        base = local = local.strip('"')
+        for delimiter in self.config.mail.detail_delimiters:
+            base = base.partition(delimiter)[0]
+        return next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
+
+    def loaded(self) -> list[Account]:
+        with self._lock:
+            return list(self._accounts.values())
+
+    def close(self) -> None:
+        try:
+            for account in self.loaded():
+                account.memory.save(SNAPSHOT_EVERY)
+        except StateError:  # a snapshot only saves time at the next start
+            pass
+        self.database.close()

@@ -1,0 +1,1 @@
+"""Measuring the learners on mail whose truth is known."""

@@ -1,0 +1,1 @@
+"""The ledger, which is the only truth, and the snapshots that cache it."""

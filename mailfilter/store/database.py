@@ -1,0 +1,125 @@
+"""SQLite: a connection for each thread, transactions, and failures in the user's words."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mailfilter.errors import StateError
+from mailfilter.store import migrations
+
+LEDGER_FILE = "ledger.sqlite"
+Row = tuple[Any, ...]
+
+_REMEDIES = {
+    "SQLITE_BUSY": "Another program holds it; try again.",
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_CORRUPT": "Put back a backup with `mailfilter restore`.",
+    "SQLITE_NOTADB": "Put back a backup with `mailfilter restore`.",
+}
+
+
+class Database:
+    def __init__(self, state: Path | None, patience: float) -> None:
+        """With no state folder the ledger is in memory. `patience` is how long to wait for another writer."""
+        self.path = ":memory:" if state is None else str(state / LEDGER_FILE)
+        self._patience = patience
+        self._local = threading.local()
+        self._writer = threading.RLock()  # SQLite's own waiting sleeps and polls, so threads queue here instead
+        try:
+            if state is not None and not os.path.exists(self.path):
+                state.mkdir(0o700, parents=True, exist_ok=True)
+                if not any(state.iterdir()) and state.stat().st_uid == os.geteuid():
+                    state.chmod(0o700)
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
+        except OSError as error:
+            raise StateError(f"{state}: {error.strerror}. Give --state a folder that you can write to.") from None
+        self._migrate()
+
+    def query(self, sql: str, *values: object) -> list[Row]:
+        try:
+            return self._connection().execute(sql, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from None
+
+    def each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._connection().executemany(sql, rows)
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from None
+
+    @contextmanager
+    def writing(self, account: str = "", durable: bool = True) -> Iterator[None]:
+        """One writer at a time for the account. What is not `durable` survives a crash but not a power cut."""
+        if self._connection().in_transaction:
+            yield
+            return
+        if not self._writer.acquire(timeout=self._patience):
+            raise StateError(f"{self.path}: database is locked. {_REMEDIES['SQLITE_BUSY']}")
+        try:
+            if durable != self._local.durable:
+                self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._local.durable = durable
+            with self._transaction("BEGIN IMMEDIATE"):
+                yield
+        finally:
+            self._writer.release()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Every query inside sees the same moment."""
+        if self._connection().in_transaction:
+            yield
+            return
+        with self._transaction("BEGIN"):
+            yield
+
+    def close(self) -> None:
+        """This thread's connection. The others close with their threads."""
+        if connection := self._local.__dict__.pop("connection", None):
+            connection.close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self.query(begin)
+        try:
+            yield
+            self.query("COMMIT")
+        finally:
+            self._connection().rollback()
+
+    def _connection(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
+        if connection is None:
+            try:
+                connection = sqlite3.connect(self.path, self._patience, isolation_level=None)
+                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
+            except sqlite3.DatabaseError as error:
+                raise self._explained(error) from None
+            self._local.connection, self._local.durable = connection, True
+        return connection
+
+    def _migrate(self) -> None:
+        if self._version() == len(migrations.STEPS):
+            return
+        self.query("PRAGMA journal_mode = WAL")
+        with self.writing():
+            for step in migrations.STEPS[self._version() :]:
+                for statement in migrations.statements(step, blob="BLOB", serial="INTEGER PRIMARY KEY"):
+                    self.query(statement)
+            self.query(f"PRAGMA user_version = {len(migrations.STEPS)}")
+
+    def _version(self) -> int:
+        [(version,)] = self.query("PRAGMA user_version")
+        if version > len(migrations.STEPS):
+            raise StateError(f"{self.path} was written by a newer mailfilter. Upgrade this one.")
+        return int(version)
+
+    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):  # our bug, not the world's
+            return error
+        remedy = _REMEDIES.get(getattr(error, "sqlite_errorname", ""), "Check its disk, owner and permissions.")
+        return StateError(f"{self.path}: {error}. {remedy}")

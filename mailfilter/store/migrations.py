@@ -1,0 +1,65 @@
+"""The ledger's tables. A released step is never edited: a change is a new step at the end."""
+
+STEPS = (
+    """
+    -- head numbers the changes to an account's lessons. A process that last looked before horizon,
+    -- or in another epoch, cannot catch up change by change. names counts changes to folders and correspondents.
+    CREATE TABLE accounts (
+        name TEXT PRIMARY KEY, head BIGINT NOT NULL, horizon BIGINT NOT NULL, names BIGINT NOT NULL,
+        epoch TEXT NOT NULL, recipe TEXT NOT NULL
+    );
+    CREATE TABLE folders (
+        account TEXT NOT NULL, number BIGINT NOT NULL, name TEXT NOT NULL, gone BIGINT NOT NULL,
+        PRIMARY KEY (account, number)
+    );
+    CREATE TABLE correspondents (account TEXT NOT NULL, address TEXT NOT NULL, PRIMARY KEY (account, address));
+
+    -- id and ended are values of head. place orders the learning; it and record are null while a batch is unfinished.
+    CREATE TABLE lessons (
+        account TEXT NOT NULL, id BIGINT NOT NULL, identity TEXT NOT NULL, spam BIGINT NOT NULL, folders TEXT NOT NULL,
+        inferred BIGINT NOT NULL, batch BIGINT NOT NULL, taught_at DOUBLE PRECISION NOT NULL,
+        sent_at DOUBLE PRECISION NOT NULL, replaced BIGINT, place BIGINT, record {blob}, worth DOUBLE PRECISION,
+        ended BIGINT, keep_until DOUBLE PRECISION,
+        PRIMARY KEY (account, id)
+    );
+    CREATE UNIQUE INDEX lessons_in_force ON lessons (account, identity) WHERE ended IS NULL;
+    CREATE INDEX lessons_ended ON lessons (account, ended) WHERE ended IS NOT NULL;
+    CREATE INDEX lessons_by_label ON lessons (account, spam, folders, place) WHERE ended IS NULL;
+    CREATE TABLE lesson_samples (
+        account TEXT NOT NULL, id BIGINT NOT NULL, sample {blob} NOT NULL,
+        PRIMARY KEY (account, id), FOREIGN KEY (account, id) REFERENCES lessons ON DELETE CASCADE
+    );
+
+    CREATE TABLE decisions (
+        id {serial}, account TEXT NOT NULL, identity TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, via TEXT NOT NULL,
+        verdict TEXT NOT NULL, log_odds DOUBLE PRECISION NOT NULL, folder TEXT, confidence DOUBLE PRECISION NOT NULL,
+        guess TEXT, rule TEXT, action TEXT NOT NULL, sender TEXT NOT NULL, subject TEXT NOT NULL
+    );
+    CREATE INDEX decisions_by_account ON decisions (account, id);
+    CREATE INDEX decisions_by_identity ON decisions (account, identity);
+    CREATE TABLE decision_samples (
+        id BIGINT PRIMARY KEY REFERENCES decisions ON DELETE CASCADE, evidence {blob} NOT NULL, sample {blob} NOT NULL
+    );
+
+    -- What the watchers last saw, and what they have been asked to do.
+    CREATE TABLE watched_folders (
+        account TEXT NOT NULL, folder TEXT NOT NULL, validity TEXT NOT NULL, cursor TEXT NOT NULL,
+        PRIMARY KEY (account, folder)
+    );
+    CREATE TABLE copies (
+        account TEXT NOT NULL, folder TEXT NOT NULL, key TEXT NOT NULL, mark TEXT NOT NULL, identity TEXT NOT NULL,
+        flags TEXT NOT NULL, origin TEXT NOT NULL, since DOUBLE PRECISION NOT NULL, due DOUBLE PRECISION,
+        gone DOUBLE PRECISION, task TEXT,
+        PRIMARY KEY (account, folder, key)
+    );
+    CREATE INDEX copies_by_mark ON copies (account, mark);
+    CREATE INDEX copies_due ON copies (account, due) WHERE due IS NOT NULL;
+    CREATE INDEX copies_gone ON copies (account, gone) WHERE gone IS NOT NULL;
+    CREATE INDEX copies_with_task ON copies (account, folder) WHERE task IS NOT NULL
+    """,
+)
+
+
+def statements(step: str, **types: str) -> list[str]:
+    lines = (line for line in step.format(**types).splitlines() if not line.lstrip().startswith("--"))
+    return "\n".join(lines).split(";")
