@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Decision", "Explanation", "Filter", "MailfilterError", "Status"]
 
-_HOMES = dict(zip(__all__, ("engine.values", "engine.explain", "engine.filter", "errors", "engine.values"), strict=True))
+_HOMES = dict(
+    zip(__all__, ("engine.values", "engine.explain", "engine.filter", "errors", "engine.values"), strict=True)
+)
 
 
 def __getattr__(name: str) -> object:

@@ -21,6 +21,10 @@ class InputError(MailfilterError):
     exit_code = os.EX_NOINPUT
 
 
+class NotMail(InputError):
+    """A stray file among the mail. It is mentioned, and is no failure."""
+
+
 class StateError(MailfilterError):
     """The ledger is locked, full, damaged or out of reach."""
 
@@ -31,3 +35,9 @@ class ServerError(MailfilterError):
     """A mailbox or another server is out of reach, or refused us."""
 
     exit_code = os.EX_UNAVAILABLE
+
+
+class LoginRefused(MailfilterError):
+    """Trying again with the same secret would only get the account locked."""
+
+    exit_code = os.EX_NOPERM

@@ -12,11 +12,33 @@ def shipped(name: str) -> Path:
     return (installed if installed.is_dir() else package.parent) / name
 
 
+def create_private(path: Path, flags: int) -> int:
+    """A file descriptor.
+
+    What root makes belongs to the folder's owner, so `sudo mailfilter` cannot lock the service out.
+    """
+    file = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    if os.geteuid() == 0 and os.fstat(file).st_nlink == 1:
+        owner = path.parent.stat()
+        os.fchown(file, owner.st_uid, owner.st_gid)
+    return file
+
+
+def make_private_folder(path: Path) -> None:
+    """With the folders above it, and under the same rule for root."""
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+        if os.geteuid() == 0:
+            owner = path.parent.stat()
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
 def write_atomically(path: Path, pieces: Iterable[bytes | memoryview], scratch: Path | None = None) -> None:
     """Write a private file that is whole and on disk when this returns, and never seen in part."""
     scratch = scratch or path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(create_private(scratch, os.O_WRONLY | os.O_EXCL), "wb") as file:
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())

@@ -26,7 +26,7 @@ def check_account_name(name: str) -> None:
         raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _, a letter first")
 
 
-class Spam(Strict):
+class Spam(Strict, frozen=True):
     odds: Odds = 100
     reject_odds: Odds | None = None
     other_filters: bool = False
@@ -36,30 +36,31 @@ class Spam(Strict):
             raise ValueError("reject_odds is below odds. Raise it, or remove it to reject nothing")
 
 
-class Folders(Strict):
+class Folders(Strict, frozen=True):
     precision: Annotated[float, Meta(ge=0.5, lt=1)] = 0.95
     filing: Literal["on-arrival", "after-reading", "off"] = "on-arrival"
     all_labels: bool = False
     exclude: tuple[str, ...] = ()
 
 
-class Mail(Strict):
+class Mail(Strict, frozen=True):
     authserv_ids: tuple[str, ...] = ()
     detail_delimiters: str = "+"
 
 
-class Watch(Strict):
-    interval: Seconds = 30
+class Watch(Strict, frozen=True):
+    interval: Seconds = 60
     settle_days: Days = 3
+    reading_seconds: Annotated[float, Meta(ge=0, le=86400)] = 60
 
 
-class Retention(Strict):
+class Retention(Strict, frozen=True):
     lessons: Count = 100_000
     decisions: Count = 100_000
     decision_days: Days = 90
 
 
-class Limits(Strict):
+class Limits(Strict, frozen=True):
     message_bytes: Count = 100 * MIB
     bytes_in_flight: Count = 400 * MIB
     connections: Count = 200
@@ -67,24 +68,27 @@ class Limits(Strict):
     idle_seconds: Seconds = 300
     judge_seconds: Seconds = 10
     next_hop_seconds: Seconds = 120
+    passes: Count = 10
 
     def __post_init__(self) -> None:
         if self.bytes_in_flight < self.message_bytes:
             raise ValueError("bytes_in_flight is below message_bytes, so large mail would wait for ever. Raise it")
 
 
-class Listener(Strict):
+class Listener(Strict, frozen=True):
     protocol: Literal["smtp", "lmtp", "milter", "spamd"]
     address: str
     deliver: str | None = None
     allow: tuple[str, ...] = ()
     socket_mode: Annotated[str, Meta(pattern="^0?[0-7]{3}$")] = "660"
+    account: str | None = None
     tell: bool = False
 
     def __post_init__(self) -> None:
         place = listening_place(self.address)
         if not place.is_local and not self.allow:
             raise ValueError(f'{self.address} is not loopback. List its clients, as in allow = ["192.0.2.0/24"]')
+        check_account_name(DEFAULT_ACCOUNT if self.account is None else self.account)
         for network in self.allow:
             ipaddress.ip_network(network, strict=False)
         if self.protocol in ("smtp", "lmtp"):
@@ -97,7 +101,7 @@ class Listener(Strict):
             raise ValueError("tell is for spamd listeners. Remove it")
 
 
-class Account(Strict):
+class Account(Strict, frozen=True):
     addresses: tuple[str, ...] = ()
     watch: str | None = None
     password_file: str | None = None
@@ -119,7 +123,7 @@ class Account(Strict):
             raise ValueError("give exactly one of password_file, password_command, password_credential, token_command")
 
 
-class Config(Strict):
+class Config(Strict, frozen=True):
     rules: tuple[str, ...] = ()
     spam: Spam = Spam()
     folders: Folders = Folders()
@@ -136,7 +140,9 @@ class Config(Strict):
             check_account_name(name)
             for address in account.addresses:
                 if owners.setdefault(address.lower(), name) != name:
-                    raise ValueError(f"accounts.{name}.addresses: {address} is also {owners[address.lower()]}'s. Remove one")
+                    raise ValueError(
+                        f"accounts.{name}.addresses: {address} is also {owners[address.lower()]}'s. Remove one"
+                    )
 
     def account(self, name: str) -> Account:
         return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders)

@@ -1,5 +1,6 @@
 """One person's filter. Every entry point judges and teaches through this class."""
 
+import logging
 import math
 import time
 from pathlib import Path
@@ -7,11 +8,20 @@ from typing import NamedTuple
 
 import msgspec
 
+from mailfilter import journal
 from mailfilter.config.schema import Config
-from mailfilter.engine.knowledge import CORRESPONDENT, RECIPE, Evidence, Studied, folder_probabilities, guess_from, resembles
+from mailfilter.engine.knowledge import (
+    CORRESPONDENT,
+    RECIPE,
+    Evidence,
+    Studied,
+    folder_probabilities,
+    guess_from,
+    resembles,
+)
 from mailfilter.engine.memory import INBOX_NUMBER, Memory
 from mailfilter.engine.rules import Rules, RulesFile
-from mailfilter.engine.values import Decision, Labels, Sample, Verdict
+from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict, odds_text
 from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
 from mailfilter.mail.extract import Extract
@@ -21,6 +31,8 @@ from mailfilter.store.copies import Copies
 from mailfilter.store.database import Database
 from mailfilter.store.decisions import Decisions, StoredDecision
 from mailfilter.store.lessons import StoredLesson
+
+log = logging.getLogger(__name__)
 
 _CORRESPONDENT_LOG_ODDS = math.log(1 / 10)
 _MAX_CORRESPONDENTS = 20_000
@@ -119,6 +131,14 @@ class Account:
             sample.extract.subject.replace("\0", " "),
         )
         self.decisions.add(stored, msgspec.msgpack.encode(Evidence(RECIPE, judgement.score, guess)), sample.pack())
+        journal.count("decisions", "filed" if decision.folder else decision.verdict)
+        if log.isEnabledFor(logging.INFO):
+            log.info(
+                f"decision account={self.name} id={stored.identity[:ID_LENGTH]} via={via} verdict={decision.verdict}"
+                f" odds={odds_text(decision.log_odds)} folder={journal.quoted(decision.folder or '')}"
+                f" confidence={decision.confidence:.2f} from={journal.quoted(stored.sender)}"
+                f" subject={journal.quoted(stored.subject)}"
+            )
 
     def taught(self, identity: str) -> Labels | None:
         lesson = self.memory.lessons.find(identity)
@@ -127,10 +147,13 @@ class Account:
         self.memory.refresh_names()
         return self.memory.folders.labels(lesson)
 
+    def knows(self, identity: str, labels: Labels) -> bool:
+        return restated(self.taught(identity), labels) is None
+
     def teach(self, extract: Extract, labels: Labels) -> bool:
         """State the truth about a message. False if that changes nothing."""
         memory, identity = self.memory, extract.identity
-        if restated(self.taught(identity), labels) is None:
+        if self.knows(identity, labels):
             return False
         with memory.changing() as knowledge:
             old = memory.lessons.find(identity)
@@ -143,10 +166,16 @@ class Account:
                 memory.lessons.end([old], replaced=True)
             message, number, now = Studied(self.sample(extract)), memory.lessons.advance(), time.time()
             folders, sent = memory.numbers_for(new.folders), extract.sent_at() or now
-            lesson = StoredLesson(number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number)
+            lesson = StoredLesson(
+                number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number
+            )
             lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity))
             memory.lessons.add([(lesson, message.sample.pack())])
             knowledge.add(lesson, message)
+        journal.count("lessons", "inferred" if new.inferred else "taught")
+        if not new.inferred and (decided := self.decisions.find(identity)) and is_corrected(decided, new):
+            journal.count("corrections", "verdict" if new.spam != (decided.verdict == "spam") else "folder")
+        log.info(f"lesson account={self.name} id={identity[:ID_LENGTH]} labels={journal.quoted(str(new))}")
         return True
 
     def note_correspondents(self, addresses: set[str]) -> None:
@@ -155,7 +184,9 @@ class Account:
         if addresses - self.memory.correspondents - self._setting.addresses:
             with self.memory.changing():
                 new = sorted(addresses - self.memory.correspondents - self._setting.addresses)
-                self.memory.lessons.add_correspondents(new[: max(_MAX_CORRESPONDENTS - len(self.memory.correspondents), 0)])
+                self.memory.lessons.add_correspondents(
+                    new[: max(_MAX_CORRESPONDENTS - len(self.memory.correspondents), 0)]
+                )
 
     def rename_folder(self, old: str, new: str) -> None:
         with self.memory.changing():
@@ -173,8 +204,10 @@ class Account:
                 for number, name in wrong.items():
                     self.memory.lessons.set_folder(number, name, gone=name not in existing)
 
-    def role_of(self, folder: str) -> Role:
-        return Role.VIRTUAL if is_within(folder, self.settings.folders.exclude) else role_of(folder, self.settings.roles)
+    def role_of(self, folder: str, stated_by_server: dict[str, str] | None = None) -> Role:
+        if is_within(folder, self.settings.folders.exclude):
+            return Role.VIRTUAL
+        return role_of(folder, {**(stated_by_server or {}), **self.settings.roles})
 
     def _verdict(self, log_odds: float, ruled_spam: bool | None, has_evidence: bool) -> Verdict:
         if ruled_spam is not None:
@@ -183,12 +216,16 @@ class Account:
             return "ham"
         return "spam" if log_odds > math.log(self.settings.spam.odds) else "unsure"
 
-    def _decision(self, verdict: Verdict, log_odds: float, sure: list[str], confidence: float, rule: str | None) -> Decision:
+    def _decision(
+        self, verdict: Verdict, log_odds: float, sure: list[str], confidence: float, rule: str | None
+    ) -> Decision:
         filing = self.settings.folders
         targets = [name for name in sure if name != INBOX and not is_within(name, filing.exclude)]
         if not targets or filing.filing == "off":
             return Decision(verdict, log_odds, None, confidence, (), rule)
-        return Decision(verdict, log_odds, targets[0], confidence, tuple(targets[1:]) if filing.all_labels else (), rule)
+        return Decision(
+            verdict, log_odds, targets[0], confidence, tuple(targets[1:]) if filing.all_labels else (), rule
+        )
 
     def _evidence(self, identity: str) -> Evidence | None:
         decision = self.decisions.find(identity)
@@ -208,3 +245,9 @@ def restated(old: Labels | None, new: Labels) -> Labels | None:
     if new.inferred and not old.inferred:
         return None
     return None if new == old else new
+
+
+def is_corrected(decision: StoredDecision, truth: Labels) -> bool:
+    """Whether the message went to a wrong place. Ham that was left in the inbox is unfiled, not misfiled."""
+    misfiled = bool(decision.folder and truth.folders) and decision.folder not in truth.folders
+    return truth.spam != (decision.verdict == "spam") or misfiled

@@ -34,8 +34,10 @@ class Offer(NamedTuple):
 class Batch:
     """One run of `train`. If it is cut short, what it had offered is learned by the next."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, resumes: bool = False) -> None:
+        """A run that `resumes` does not offer again what the last one did."""
         self._account = account
+        self._resumes = resumes
         self._labels: dict[str, Labels] = {}
         self._waiting: list[Offer] = []
         self._number = 0
@@ -43,11 +45,8 @@ class Batch:
         self.new = 0
 
     def offer(self, offer: Offer, labels: Labels) -> None:
-        """A message that turns up in several folders has them all, and ham outranks spam."""
-        earlier = self._labels.get(offer.identity)
-        if earlier:
-            folders = {*earlier.folders, *labels.folders}
-            labels = Labels(earlier.spam and labels.spam, tuple(folders - {INBOX} or folders))
+        if earlier := self._labels.get(offer.identity):
+            labels = _joined(earlier, labels)
         else:
             self._last_date = offer.sent_at or self._last_date  # an undated one stays beside its neighbour
             self._waiting.append(offer._replace(sent_at=self._last_date))
@@ -65,7 +64,12 @@ class Batch:
             for number, (identity, sent_at, sample) in enumerate(offers, first):
                 labels = self._labels[identity]
                 folders = memory.numbers_for(labels.folders)
-                rows.append((StoredLesson(number, identity, labels.spam, folders, False, self._number, now, sent_at or now), sample))
+                rows.append(
+                    (
+                        StoredLesson(number, identity, labels.spam, folders, False, self._number, now, sent_at or now),
+                        sample,
+                    )
+                )
             memory.lessons.add(rows)
         self.new += len(offers)
         self._waiting.clear()
@@ -77,6 +81,8 @@ class Batch:
         with memory.changing() as knowledge:
             for old in memory.lessons.in_force():
                 labels = self._labels.get(old.identity)
+                if labels and old.place is None and self._resumes:
+                    labels = _joined(memory.folders.labels(old), labels)
                 new = labels and restated(memory.folders.labels(old), labels)
                 if new and old.place is None:
                     memory.lessons.relabel(old.id, new.spam, memory.numbers_for(new.folders))
@@ -85,10 +91,18 @@ class Batch:
                     knowledge.remove(lesson, Studied(Sample.unpack(sample)))
                     memory.lessons.end([old], replaced=True)
                     number, folders = memory.lessons.advance(), memory.numbers_for(new.folders)
-                    fresh = StoredLesson(number, old.identity, new.spam, folders, False, self._number, time.time(), old.sent_at, old.id)
+                    fresh = StoredLesson(
+                        number, old.identity, new.spam, folders, False, self._number, time.time(), old.sent_at, old.id
+                    )
                     memory.lessons.add([(fresh, sample)])
                     self.new += 1
         learn_waiting(self._account, progress)
+
+
+def _joined(one: Labels, other: Labels) -> Labels:
+    """A message that turns up in several folders has them all, and ham outranks spam."""
+    folders = {*one.folders, *other.folders}
+    return Labels(one.spam and other.spam, tuple(folders - {INBOX} or folders))
 
 
 def learn_waiting(account: Account, progress: Progress | None = None, everything: bool = False) -> None:
@@ -153,6 +167,8 @@ def _mixed(lessons: list[StoredLesson]) -> list[StoredLesson]:
     """
     spread = []
     for spam in (False, True):
-        own = sorted((lesson for lesson in lessons if lesson.spam == spam), key=lambda lesson: (lesson.sent_at, lesson.id))
+        own = sorted(
+            (lesson for lesson in lessons if lesson.spam == spam), key=lambda lesson: (lesson.sent_at, lesson.id)
+        )
         spread += [((rank + 0.5) / len(own), spam, lesson) for rank, lesson in enumerate(own)]
     return [lesson for *_, lesson in sorted(spread, key=lambda item: item[:2])]

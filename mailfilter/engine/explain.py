@@ -79,11 +79,23 @@ def explain(account: Account, extract: Extract) -> Explanation:
             for lesson, other in account.memory.studied(lessons):
                 filed = other.sample.extract
                 labels = names.labels(lesson).folders
-                neighbours.append(Neighbour(lesson.identity[:ID_LENGTH], labels, similarity[lesson.id], filed.sender, filed.subject))
+                neighbours.append(
+                    Neighbour(lesson.identity[:ID_LENGTH], labels, similarity[lesson.id], filed.sender, filed.subject)
+                )
         cut = min(knowledge.cut(account.settings.folders.precision), 1.0)
-    pushes = sorted((Push(*name, total) for name, total in totals.items() if total), key=lambda push: -abs(push.log_odds))
+    pushes = sorted(
+        (Push(*name, total) for name, total in totals.items() if total), key=lambda push: -abs(push.log_odds)
+    )
     folders.sort(key=lambda score: -score.probability)
     hops = tuple(extract.headers.get("received", "").splitlines())
     return Explanation(
-        judgement.decision, line.prior, tuple(pushes), signals, tuple(folders), cut, tuple(neighbours), hops, extract.defects
+        judgement.decision,
+        line.prior,
+        tuple(pushes),
+        signals,
+        tuple(folders),
+        cut,
+        tuple(neighbours),
+        hops,
+        extract.defects,
     )

@@ -18,7 +18,9 @@ class Filter:
     What is not given is found as the command line finds it.
     """
 
-    def __init__(self, state: PathLike | None = None, *, config: PathLike | None = None, account: str | None = None) -> None:
+    def __init__(
+        self, state: PathLike | None = None, *, config: PathLike | None = None, account: str | None = None
+    ) -> None:
         self._site = Site.open(config, state)
         self._account = self._site.account(account or os.environ.get("MAILFILTER_ACCOUNT"))
 

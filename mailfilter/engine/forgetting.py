@@ -57,7 +57,9 @@ def prune(account: Account) -> None:
     account.copies.prune(now - GONE_DAYS * 86400)
     if sum(total for _, _, total, _ in account.memory.lessons.counts()) > retention.lessons:
         lessons = sorted(account.memory.lessons.in_force(), key=lambda lesson: lesson.sent_at)
-        by_worth = sorted((rank / len(lessons) + (lesson.worth or 0), lesson.identity) for rank, lesson in enumerate(lessons))
+        by_worth = sorted(
+            (rank / len(lessons) + (lesson.worth or 0), lesson.identity) for rank, lesson in enumerate(lessons)
+        )
         doomed = [identity for _, identity in by_worth[: len(lessons) - round(_PRUNE_TO * retention.lessons)]]
         for start in range(0, len(doomed), _PRUNE_AT_ONCE):
             forget(account, doomed[start : start + _PRUNE_AT_ONCE])

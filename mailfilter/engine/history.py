@@ -9,6 +9,8 @@ from mailfilter.engine.values import ID_LENGTH, Labels, Sample, Status
 from mailfilter.errors import InputError
 from mailfilter.mail.extract import Extract
 from mailfilter.mail.roles import INBOX, is_within
+from mailfilter.models import thresholds
+from mailfilter.store.decisions import StoredDecision
 from mailfilter.store.lessons import StoredLesson
 
 ID = re.compile(r"[0-9a-f]{6,25}")
@@ -49,8 +51,13 @@ def status(account: Account) -> Status:
 def described(account: Account, lessons: list[StoredLesson]) -> list[Lesson]:
     account.memory.refresh_names()
     labels = account.memory.folders.labels
-    pairs = ((lesson, message.sample.extract) for lesson, message in account.memory.studied([each.id for each in lessons]))
-    return [Lesson(lesson.identity[:ID_LENGTH], lesson.taught_at, labels(lesson), mail.sender, mail.subject) for lesson, mail in pairs]
+    pairs = (
+        (lesson, message.sample.extract) for lesson, message in account.memory.studied([each.id for each in lessons])
+    )
+    return [
+        Lesson(lesson.identity[:ID_LENGTH], lesson.taught_at, labels(lesson), mail.sender, mail.subject)
+        for lesson, mail in pairs
+    ]
 
 
 def chosen_lessons(account: Account, since: float | None, folder: str | None) -> list[StoredLesson]:
@@ -70,3 +77,32 @@ def recall(account: Account, prefix: str) -> Extract:
     if kept := decisions and account.decisions.evidence_and_sample(decisions[-1]):
         return Sample.unpack(kept[1]).extract
     raise InputError(f"{prefix}: no such file, and no such ID in the log of account {account.name}.")
+
+
+class Rehearsal(NamedTuple):
+    """How the mail that was taught would have been filed, each message by those before it alone."""
+
+    messages: int
+    filed: int
+    right: int
+
+
+def rehearsal(account: Account) -> Rehearsal:
+    with account.memory.current() as knowledge:
+        confidence, right = knowledge.perc.record(len(knowledge.perc))
+    filed = thresholds.would_have_moved(account.settings.folders.precision, confidence, right)
+    return Rehearsal(len(confidence), int(filed.sum()), int(right[filed].sum()))
+
+
+def as_fields(entry: Lesson | StoredDecision) -> dict[str, object]:
+    """For JSON. These names are a promise to scripts."""
+    shared = {"at": entry.at, "sender": entry.sender, "subject": entry.subject}
+    if isinstance(entry, Lesson):
+        return {"kind": "lesson", "id": entry.id, **shared, **entry.labels._asdict()}
+    own = ("via", "verdict", "log_odds", "folder", "confidence", "rule", "action")
+    return {
+        "kind": "decision",
+        "id": entry.identity[:ID_LENGTH],
+        **shared,
+        **{name: getattr(entry, name) for name in own},
+    }

@@ -27,7 +27,7 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(pattern, options)
 
 
-class Rule(toml.Strict, omit_defaults=True):
+class Rule(toml.Strict, frozen=True, omit_defaults=True):
     """It fires when all of its conditions hold."""
 
     sender: str | None = None
@@ -48,34 +48,40 @@ class Rule(toml.Strict, omit_defaults=True):
                 _compiled(pattern or "")
             except re2.error as error:
                 reason = error.args[0].decode(errors="replace")
-                raise ValueError(f"{key} is not an RE2 pattern ({reason}). Put \\ before a sign that is meant as it is") from None
+                raise ValueError(
+                    f"{key} is not an RE2 pattern ({reason}). Put \\ before a sign that is meant as it is"
+                ) from None
 
     def holds(self, extract: Extract) -> bool:
-        patterns = [(self.subject, extract.subject), (self.text, extract.text)]
+        patterns: list[tuple[str | None, str | None]] = [(self.subject, extract.subject), (self.text, extract.text)]
         patterns += [(pattern, extract.headers.get(name.lower())) for name, pattern in self.headers.items()]
         listed = extract.headers.get("list-id", "").rpartition("<")[2].rstrip("> ")
         return (
             (not self.sender or _is_address(extract.sender, self.sender))
             and (not self.to or any(_is_address(address, self.to) for address in extract.recipients))
             and (not self.list or self.list.strip("<> ").lower() == listed.lower())
-            and all(p is None or (text is not None and _compiled(p).search(undisguise(text)[0])) for p, text in patterns)
+            and all(
+                p is None or (text is not None and _compiled(p).search(undisguise(text)[0])) for p, text in patterns
+            )
         )
 
 
-class Allow(Rule):
+class Allow(Rule, frozen=True):
     unauthenticated: bool = False
 
 
-class File(Rule, kw_only=True):
+class File(Rule, frozen=True, kw_only=True):
     folder: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not canonical(self.folder).strip() or role_of(canonical(self.folder), {}) not in (Role.TOPICAL, Role.INBOX):
-            raise ValueError(f"mail is never filed into {self.folder!r}. Name one of your own folders, or use [[block]]")
+            raise ValueError(
+                f"mail is never filed into {self.folder!r}. Name one of your own folders, or use [[block]]"
+            )
 
 
-class Section(toml.Strict):
+class Section(toml.Strict, frozen=True):
     phrases: dict[str, Annotated[float, Meta(ge=1e-6, le=1e6)]] = {}  # noqa: RUF012
     allow: tuple[Allow, ...] = ()
     block: tuple[Rule, ...] = ()
@@ -87,7 +93,7 @@ class Section(toml.Strict):
                 raise ValueError(f"the phrase {phrase[:30]!r} is empty or over 200 characters. Mend or remove it")
 
 
-class RulesFile(Section):
+class RulesFile(Section, frozen=True):
     accounts: dict[str, Section] = {}  # noqa: RUF012
 
 
@@ -131,7 +137,11 @@ class Rules:
 
     def __init__(self, files: dict[Path, RulesFile], account: str, authserv_ids: tuple[str, ...]) -> None:
         site: list[tuple[str, Section]] = [(f"{path.name}: ", file) for path, file in files.items()]
-        own = [(f"{path.name}: accounts.{account}.", f.accounts[account]) for path, f in files.items() if account in f.accounts]
+        own = [
+            (f"{path.name}: accounts.{account}.", f.accounts[account])
+            for path, f in files.items()
+            if account in f.accounts
+        ]
         odds = {" ".join(text.lower().split()): n for _, section in site + own for text, n in section.phrases.items()}
         self._phrases = tuple(phrase for phrase in odds if odds[phrase] != 1)
         self._finder = _phrase_finder(self._phrases)

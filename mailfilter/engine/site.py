@@ -17,7 +17,9 @@ SNAPSHOT_EVERY = 50  # changes; replaying this many at start-up costs about what
 
 
 class Site:
-    def __init__(self, config: Config, state: Path | None, patience: float = 30, config_path: Path | None = None) -> None:
+    def __init__(
+        self, config: Config, state: Path | None, patience: float = 30, config_path: Path | None = None
+    ) -> None:
         """With no state folder, nothing is kept."""
         self.state, self.config_path = state, config_path
         self._accounts: dict[str, Account] = {}
@@ -39,9 +41,12 @@ class Site:
             for account in self._accounts.values():
                 account.configure(config, rules)
 
+    @property
+    def default_account(self) -> str:
+        return next(iter(self.config.accounts)) if len(self.config.accounts) == 1 else DEFAULT_ACCOUNT
+
     def account(self, name: str | None = None) -> Account:
-        """With no name: the only one in the config, else `default`."""
-        name = name or (next(iter(self.config.accounts)) if len(self.config.accounts) == 1 else DEFAULT_ACCOUNT)
+        name = name or self.default_account
         with self._lock:
             if name not in self._accounts:
                 try:
@@ -59,6 +64,8 @@ class Site:
 
     def owner_of(self, address: str) -> str | None:
         """The one place where an address becomes an account: in any letter case, without its +detail, or by domain."""
+        if "@" not in address:
+            return None
         local, _, domain = address.lower().rpartition("@")
         base = local = local.strip('"')
         for delimiter in self.config.mail.detail_delimiters:

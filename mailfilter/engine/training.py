@@ -72,9 +72,9 @@ def plan(account: Account, places: Sequence[str], override: Labels | None) -> It
 class Trainer:
     """Takes the messages of one run of `train`, from disk or from a server."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, resumes: bool = False) -> None:
         self._account = account
-        self._batch = Batch(account)
+        self._batch = Batch(account, resumes)
         self._recent = time.time() - account.config.watch.settle_days * 86400
         self.taught, self.skipped = Counter[str](), Counter[str]()
 
@@ -94,6 +94,9 @@ class Trainer:
         else:
             self._batch.offer(offer, labels)
             self.taught[str(labels)] += 1
+
+    def flush(self) -> None:
+        self._batch.flush()
 
     def finish(self, progress: Progress | None) -> Report:
         self._batch.finish(progress)

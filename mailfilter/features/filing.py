@@ -48,7 +48,9 @@ def filing_terms(extract: Extract) -> Terms:
     pairs = in_subject[:-1] * MIX + in_subject[1:]
     hashes = np.concatenate((named[:before_subject], in_subject, pairs, named[before_subject:], found.hashes))
     terms = (hashes * MIX >> np.uint64(64 - FIELD_SHIFT)).astype(np.uint32)
-    terms |= _FIELD_BITS.repeat((len(origin), len(people), len(in_subject) + len(pairs), len(thread), len(found.hashes)))
+    terms |= _FIELD_BITS.repeat(
+        (len(origin), len(people), len(in_subject) + len(pairs), len(thread), len(found.hashes))
+    )
     terms.sort()
     bounds = np.concatenate(((True,), terms[1:] != terms[:-1], (True,))).nonzero()[0]
     return Terms(terms[bounds[:-1]], bounds[1:] - bounds[:-1])

@@ -68,7 +68,9 @@ def _of_headers(extract: Extract, setting: Setting) -> list[str]:
     else:
         found.append("sent to this person" if _names_the_user(extract, setting) else "not addressed to this person")
     if setting.authserv_ids:
-        found += [f"{result.method.upper()}: {result.result}" for result in trusted_results(extract, setting.authserv_ids)]
+        found += [
+            f"{result.method.upper()}: {result.result}" for result in trusted_results(extract, setting.authserv_ids)
+        ]
     if setting.other_filters:
         verdicts = ((name, re.match(r"[a-z]*", value.lower())) for name, value in headers.items())
         found += [f"other filter: {name} {word[0]}" for name, word in verdicts if word and OTHER_FILTERS.match(name)]

@@ -6,7 +6,7 @@ with harmless words moves one view in four.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -102,7 +102,7 @@ def named_features(extract: Extract, signals: Sequence[str]) -> Iterator[tuple[i
     each_word = [(kinds[owner], text) for owner, text in zip(layout.owners.tolist(), texts, strict=True)]
     body = texts[layout.first_text_word :]
     names = [("has", name) for name in layout.pieces[:-1]] + each_word
-    names += [("pair", f"{one} {other}") for one, other in zip(body, body[1:], strict=False)]
+    names += [("pair", f"{one} {other}") for one, other in pairwise(body)]
     names += [("signal", signal) for signal in signals]
     for start, end in layout.gram_runs:
         middles = np.arange(start, min(end, len(layout.data)) - 3) + 2

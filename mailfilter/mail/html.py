@@ -45,7 +45,7 @@ def read_html(source: str) -> Page:
     if body is None:
         return Page("", "", markup, [])
     links = [(node.attrs.sget("href"), node.text()) for node in body.css("x-a[href]")[:MAX_LINKS]]
-    hidden = []
+    hidden: list[str] = []
     for node in reversed(body.css(_SUSPECTS)):  # inner ones first, so that none is met after its removal
         if len(hidden) < _MAX_SUSPECTS and node.tag != "body" and _is_hidden(node):
             hidden.append(node.text())
@@ -73,7 +73,10 @@ def _has_background(node: LexborNode | None) -> bool:
         if node is None or not node.is_element_node:
             return False
         own = node.attributes
-        styles = [own.get("style") or "", *(f"background:{own[key]}" for key in ("bgcolor", "background") if own.get(key))]
+        styles = [
+            own.get("style") or "",
+            *(f"background:{own[key]}" for key in ("bgcolor", "background") if own.get(key)),
+        ]
         if any(_BACKGROUND.search(style.lower().replace(" ", "")) for style in styles):
             return True
         node = node.parent

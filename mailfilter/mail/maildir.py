@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mailfilter.files import sync_folder, write_atomically
+from mailfilter.files import make_private_folder, sync_folder, write_atomically
 from mailfilter.mail.roles import INBOX, canonical
 
 _FLAGS = {"S": "\\seen", "R": "\\answered", "F": "\\flagged", "T": "\\deleted"}
@@ -39,8 +39,8 @@ def create(root: Path, name: str = INBOX) -> Path:
     from imapclient import imap_utf7
 
     path = root if name == INBOX else root / f".{imap_utf7.encode(name.replace('/', '.')).decode()}"
-    for part in (root, path, path / "tmp", path / "new", path / "cur"):
-        part.mkdir(0o700, parents=True, exist_ok=True)
+    for part in ("tmp", "new", "cur"):
+        make_private_folder(path / part)
     for parent in (path, path.parent):
         sync_folder(parent)
     return path
@@ -73,4 +73,6 @@ def unique_name() -> str:
 
 
 def deliver(folder: Path, name: str, pieces: Iterable[bytes | memoryview]) -> None:
+    for part in ("tmp", "new"):  # archives and version control drop empty directories
+        make_private_folder(folder / part)
     write_atomically(folder / "new" / name, pieces, scratch=folder / "tmp" / name)

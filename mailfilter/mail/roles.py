@@ -92,3 +92,10 @@ def role_of(name: str, stated: Mapping[str, str]) -> Role:
 def is_within(name: str, folders: tuple[str, ...]) -> bool:
     """Whether it is one of these folders or lies under one, in any letter case."""
     return any(f"{name}/".lower().startswith(f"{canonical(folder)}/".lower()) for folder in folders)
+
+
+def junk_folder(roles: Mapping[str, Role], stated: Mapping[str, str]) -> str:
+    """Where spam goes: the folder that is stated to be Junk, else the one named so, else one yet to be made."""
+    unmade = [name for name, role in stated.items() if role == Role.JUNK]
+    found = [name for name, role in roles.items() if role is Role.JUNK] or unmade or ["Junk"]
+    return min(found, key=lambda name: (name not in stated, name.count("/"), name != "Junk", name))

@@ -7,18 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mailfilter.errors import InputError
+from mailfilter.errors import InputError, NotMail
 from mailfilter.mail import maildir
 from mailfilter.mail.mime import READ_LIMIT
 from mailfilter.mail.roles import INBOX, Role, canonical, role_of
 
 # A From line has a time in it, and a header follows. Body lines that merely start with "From " have neither.
-_FROM_LINE = re.compile(rb"From [^\n]{0,300}\d:\d\d[^\n]{0,100}\n(?=>?[!-9;-~]{1,80}[: ])|From \S*[ \t\r]*\n(?=[\w-]+:)")
+_FROM_LINE = re.compile(
+    rb"From [^\n]{0,300}\d:\d\d[^\n]{0,100}\n(?=>?[!-9;-~]{1,80}[: ])|From \S*[ \t\r]*\n(?=[\w-]+:)"
+)
 _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From |[!-9;-~]{1,80} ?:)")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status): *(\w*)", re.IGNORECASE)
 _MOZILLA_FLAGS = {1: "\\seen", 2: "\\answered", 4: "\\flagged", 8: "\\deleted"}
 _STATUS_FLAGS = {"R": "\\seen", "A": "\\answered", "F": "\\flagged", "D": "\\deleted"}
-_NOT_MAIL = re.compile(r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^(?:\.|dovecot|subscriptions$)")
+_NOT_MAIL = re.compile(
+    r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^(?:\.|dovecot|subscriptions$)"
+)
+_STRAY = "skipped, since it does not start with a header"
 _FOLDER_SUFFIX = re.compile(r"\.(?:sbd|mbox|mbx)$", re.IGNORECASE)
 
 
@@ -36,7 +41,7 @@ class Found(NamedTuple):
 
     def load(self) -> bytes:
         if self.problem:
-            raise InputError(f"{self.name}: {self.problem}")
+            raise (NotMail if self.problem == _STRAY else InputError)(f"{self.name}: {self.problem}")
         try:
             file = os.open(self.path, os.O_RDONLY)
             try:
@@ -141,7 +146,7 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
             elif named or _FIELD.match(start):
                 yield single
             elif start:
-                yield single._replace(problem="is not mail: it does not start with a header")
+                yield single._replace(problem=_STRAY)
     except OSError as error:
         yield single._replace(problem=str(error.strerror))
 
@@ -149,9 +154,11 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
 def _in_mbox(data: mmap.mmap, whole: Found, levels: tuple[str, ...]) -> Iterator[Found]:
     starts = [position := data.find(b"From ", 0)]
     while (position := data.find(b"\nFrom ", position) + 1) > 0:
-        if data[max(position - 3, 0) : position].endswith((b"\n\n", b"\n\r\n")) or data[position + 5 : position + 7] == b"- ":
-            if _FROM_LINE.match(data, position):
-                starts.append(position)
+        if (
+            data[max(position - 3, 0) : position].endswith((b"\n\n", b"\n\r\n"))
+            or data[position + 5 : position + 7] == b"- "
+        ) and _FROM_LINE.match(data, position):
+            starts.append(position)
     folder = _folder(levels[:-1] if levels[-1] == "mbox" and levels[:-1] else levels)  # Apple Mail: NAME.mbox/mbox
     for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(data)], strict=True), 1):
         flags = _mbox_flags(data[start : min(end, start + 32768)].replace(b"\r", b"").partition(b"\n\n")[0])

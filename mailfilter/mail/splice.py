@@ -29,6 +29,11 @@ def header_length(raw: bytes) -> int:
     return end.end() if end else len(raw)
 
 
+def passes(raw: bytes) -> int:
+    """How often the message has been through a mailfilter: each pass leaves a field, and renames those before it."""
+    return raw.count(b"X-Mailfilter: ", 0, header_length(raw))
+
+
 def encode_value(text: str) -> str:
     """A header value that decodes to exactly this text, whatever is in it."""
     if _PLAIN.fullmatch(text) and "=?" not in text:

@@ -1,5 +1,6 @@
 """Naive Bayes over present-or-absent features, in integer counts so that a lesson can be subtracted exactly."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -39,16 +40,20 @@ class Bayes:
 
     def export(self) -> Arrays:
         ids = (self._pairs != 0).nonzero()[0]
-        return {"ids": ids.astype(np.uint32), "pairs": self._pairs[ids], "totals": np.array([*self._totals, self.lessons])}
+        return {
+            "ids": ids.astype(np.uint32),
+            "pairs": self._pairs[ids],
+            "totals": np.array([*self._totals, self.lessons]),
+        }
 
     def log_ratios(self, features: Features) -> NDArray[np.float32]:
         """For each feature, r = ln((s + k) / (h + k)), then r·|r|^EMPHASIS."""
         bounds = features.bounds
         counts = self._pairs.take(features.ids).view(np.int32).astype(np.float32)  # h, s, h, s, ...
-        scales = self._scales.repeat([end - start for start, end in zip(bounds, bounds[1:], strict=False)])
+        scales = self._scales.repeat([end - start for start, end in itertools.pairwise(bounds)])
         counts *= scales.view(np.float32)
         counts += SMOOTHING
-        ratios = np.log(counts[1::2] / counts[::2])
+        ratios: NDArray[np.float32] = np.log(counts[1::2] / counts[::2])
         ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
         return ratios
 
@@ -57,7 +62,7 @@ class Bayes:
         if not self.has_evidence:
             return [0.0] * len(VIEWS)
         ratios, bounds = self.log_ratios(features), features.bounds
-        spans = zip(bounds, bounds[1:], strict=False)
+        spans = itertools.pairwise(bounds)
         return [float(ratios[start:end].sum()) / math.sqrt(end - start) if end > start else 0.0 for start, end in spans]
 
     def add(self, features: Features, spam: bool, weights: Sequence[int], sign: int = 1) -> None:
@@ -72,7 +77,7 @@ class Bayes:
 
     def _class_scales(self) -> NDArray[np.int64]:
         """Two float32 for each view, packed like the counts. Ten times more of one class must not tilt the ratios."""
-        scales = []
+        scales: list[float] = []
         for totals in self._totals:
             ham, spam = totals[0] + UNIT, totals[1] + UNIT
             common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE

@@ -24,7 +24,10 @@ class Calibration:
     """The score that each lesson had before it was learned, and a ridge logistic regression on the latest."""
 
     def __init__(self, arrays: Arrays | None = None) -> None:
-        empty: Arrays = {"place": np.zeros(0, np.int64), **{name: np.zeros(0) for name in ("score", "spam", "strength")}}
+        empty: Arrays = {
+            "place": np.zeros(0, np.int64),
+            **{name: np.zeros(0) for name in ("score", "spam", "strength")},
+        }
         self._rows = Table(arrays or empty)
         self._line: Line | None = None
 

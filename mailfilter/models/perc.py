@@ -129,7 +129,9 @@ class Perc:
         weights = (1 + np.log(message.counts)) * np.log((self._count + 2) / (frequency + 1)) ** IDF_POWER
         weights /= np.sqrt(np.bincount(field, weights * weights, fields)).take(field)
         if not self._count:
-            return Ranking([], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights, weights[:0])
+            return Ranking(
+                [], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights, weights[:0]
+            )
         read = np.minimum(frequency, MEMORY)
         # One item an entry: a filed message that shares a term.
         row = (entries >> WEIGHT_BITS).astype(np.intp)
@@ -164,7 +166,9 @@ class Perc:
         inputs[13] -= np.bincount(rivals, similarity * rows["rival_surprise"].take(met), classes)
         inputs[14:] = usage.inputs
         promise = inputs[10] + inputs[12] + 2 * inputs[13] + inputs[4] + 0.1 * inputs[16]
-        best = np.lexsort((-usage.latest, -promise, usage.latest < 0))[: min(CANDIDATES, np.count_nonzero(usage.latest >= 0))]
+        best = np.lexsort((-usage.latest, -promise, usage.latest < 0))[
+            : min(CANDIDATES, np.count_nonzero(usage.latest >= 0))
+        ]
         chosen = mixing.scaled(inputs.T[best])
         names = self._names
         return Ranking(
@@ -233,9 +237,10 @@ class Perc:
         self._changed(-1)
 
     def record(self, length: int) -> tuple[Floats, Floats]:
-        """The confidence of each recent move that we would have made, and whether it was right."""
+        """For each recent lesson: the confidence of the move that we would have made, or 0, and whether it was
+        right.
+        """
         recent = self._live_tail(length)
-        recent = recent[self.rows["confidence"][recent] > 0]
         return self.rows["confidence"][recent], self.rows["right"][recent]
 
     def _changed(self, count: int) -> None:

@@ -58,7 +58,9 @@ class Postings:
         first, last = self._terms.searchsorted(changed), self._terms.searchsorted(changed, "right")
         pieces: list[bytearray | memoryview] = []
         done = 0
-        for term, start, end in zip(changed.tolist(), self._ends[first].tolist(), self._ends[last].tolist(), strict=True):
+        for term, start, end in zip(
+            changed.tolist(), self._ends[first].tolist(), self._ends[last].tolist(), strict=True
+        ):
             pieces += (self._bytes[done * _ENTRY_BYTES : start * _ENTRY_BYTES], self._changed[term])
             done = end
         entries = np.frombuffer(bytearray().join([*pieces, self._bytes[done * _ENTRY_BYTES :]]), np.uint32)

@@ -13,8 +13,15 @@ _PRIOR = np.linspace(0.9999, LOWEST_CUT, 40)
 
 
 def cut_for(precision: float, confidence: NDArray[np.float64], right: NDArray[np.float64]) -> float:
-    confidence, wrong = np.concatenate((confidence, _PRIOR)), 1 - np.concatenate((right, _PRIOR))
+    moves = confidence >= LOWEST_CUT
+    confidence, wrong = np.concatenate((confidence[moves], _PRIOR)), 1 - np.concatenate((right[moves], _PRIOR))
     order = (-confidence).argsort(kind="stable")
     allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
     good = np.flatnonzero(wrong[order].cumsum() <= allowed)
-    return max(float(confidence[order[good[-1]]]), LOWEST_CUT) if len(good) else float("inf")
+    return float(confidence[order[good[-1]]]) if len(good) else float("inf")
+
+
+def would_have_moved(precision: float, confidence: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.bool]:
+    """Which lessons passed the cut that the record before them had set."""
+    windows = (slice(max(n - RECORD_LENGTH, 0), n) for n in range(len(confidence)))
+    return confidence >= np.array([cut_for(precision, confidence[window], right[window]) for window in windows])

@@ -36,6 +36,17 @@ class Cursor(NamedTuple):
     position: str  # the mailbox's own note of how far we have read
 
 
+class Errand(NamedTuple):
+    """A move that the user asked for from outside the watcher."""
+
+    action: str  # sort, undo or correct
+    identity: str
+    source: str = ""  # the folder and key, where the asker knows them
+    key: str = ""
+    target: str = ""  # empty for Junk
+    id: int = 0
+
+
 class Copies:
     def __init__(self, database: Database, account: str) -> None:
         self._db = database
@@ -49,7 +60,9 @@ class Copies:
         self, changed: Iterable[Copy], dropped: Iterable[Copy] = (), cursors: dict[str, Cursor | None] | None = None
     ) -> None:
         """All or nothing. A cursor of None forgets the folder."""
-        rows = [(self._account, *copy[:4], " ".join(sorted(copy.flags)), copy.origin.value, *copy[6:]) for copy in changed]
+        rows = [
+            (self._account, *copy[:4], " ".join(sorted(copy.flags)), copy.origin.value, *copy[6:]) for copy in changed
+        ]
         keys = [(self._account, copy.folder, copy.key) for copy in dropped] + [row[:3] for row in rows]
         with self._db.writing():
             self._db.each("DELETE FROM copies WHERE account = ? AND folder = ? AND key = ?", keys)
@@ -63,7 +76,9 @@ class Copies:
         with self._db.writing():
             for table in ("copies", "watched_folders"):
                 self._db.query(f"DELETE FROM {table} WHERE account = ? AND folder = ?", self._account, new)
-                self._db.query(f"UPDATE {table} SET folder = ? WHERE account = ? AND folder = ?", new, self._account, old)
+                self._db.query(
+                    f"UPDATE {table} SET folder = ? WHERE account = ? AND folder = ?", new, self._account, old
+                )
 
     def in_folder(self, folder: str) -> dict[str, Copy]:
         return {copy.key: copy for copy in self._where("folder = ? AND gone IS NULL", folder)}
@@ -73,6 +88,22 @@ class Copies:
 
     def with_mark(self, mark: str) -> list[Copy]:
         return self._where("mark = ?", mark)
+
+    def with_identity(self, identity: str) -> list[Copy]:
+        return self._where("identity = ? AND identity <> '' AND gone IS NULL", identity)
+
+    def ask(self, errands: list[Errand]) -> None:
+        sql = "INSERT INTO errands (account, action, identity, source, key, target) VALUES (?, ?, ?, ?, ?, ?)"
+        with self._db.writing():
+            self._db.each(sql, ((self._account, *errand[:-1]) for errand in errands))
+
+    def errands(self, limit: int = 100) -> list[Errand]:
+        sql = f"SELECT {', '.join(Errand._fields)} FROM errands WHERE account = ? ORDER BY id LIMIT ?"
+        return [Errand(*row) for row in self._db.query(sql, self._account, limit)]
+
+    def finish(self, errand: Errand) -> None:
+        with self._db.writing():
+            self._db.query("DELETE FROM errands WHERE id = ?", errand.id)
 
     def with_task(self) -> list[Copy]:
         return sorted(self._where("task IS NOT NULL"), key=lambda copy: (copy.since, len(copy.key), copy.key))
@@ -87,4 +118,6 @@ class Copies:
     def _where(self, condition: str, *values: object) -> list[Copy]:
         sql = f"SELECT {', '.join(Copy._fields)} FROM copies WHERE account = ? AND {condition}"
         rows = self._db.query(sql, self._account, *values)
-        return [Copy(row[0], row[1], row[2], row[3], frozenset(row[4].split()), Origin(row[5]), *row[6:]) for row in rows]
+        return [
+            Copy(row[0], row[1], row[2], row[3], frozenset(row[4].split()), Origin(row[5]), *row[6:]) for row in rows
+        ]

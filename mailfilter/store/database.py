@@ -1,14 +1,17 @@
 """SQLite: a connection for each thread, transactions, and failures in the user's words."""
 
+import fcntl
+import hashlib
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mailfilter.errors import StateError
+from mailfilter.files import create_private, make_private_folder
 from mailfilter.store import migrations
 
 LEDGER_FILE = "ledger.sqlite"
@@ -31,10 +34,10 @@ class Database:
         self._writer = threading.RLock()  # SQLite's own waiting sleeps and polls, so threads queue here instead
         try:
             if state is not None and not os.path.exists(self.path):
-                state.mkdir(0o700, parents=True, exist_ok=True)
+                make_private_folder(state)
                 if not any(state.iterdir()) and state.stat().st_uid == os.geteuid():
                     state.chmod(0o700)
-                os.close(os.open(self.path, os.O_CREAT, 0o600))
+                os.close(create_private(state / LEDGER_FILE, os.O_RDONLY))
         except OSError as error:
             raise StateError(f"{state}: {error.strerror}. Give --state a folder that you can write to.") from None
         self._migrate()
@@ -77,6 +80,29 @@ class Database:
         with self._transaction("BEGIN"):
             yield
 
+    @contextmanager
+    def claim(self, name: str) -> Iterator[Callable[[], bool] | None]:
+        """Be the one process that does a job. Gives None if another is, else a test of whether we still are.
+
+        The lock is the kernel's, so it goes when the process does and is never stale.
+        """
+        folder = Path(self.path).with_name("claims")
+        try:
+            make_private_folder(folder)
+            file = open(create_private(folder / hashlib.sha256(name.encode()).hexdigest()[:32], os.O_RDWR), "rb")  # noqa: SIM115
+        except OSError as error:
+            raise StateError(f"{folder}: {error.strerror}. Check its disk and its owner.") from None
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                held = True
+            except BlockingIOError:
+                held = False
+            yield (lambda: True) if held else None
+
+    def damage(self) -> list[str]:
+        return [row[0] for row in self.query("PRAGMA quick_check(3)") if row[0] != "ok"]
+
     def close(self) -> None:
         """This thread's connection. The others close with their threads."""
         if connection := self._local.__dict__.pop("connection", None):
@@ -96,7 +122,9 @@ class Database:
         if connection is None:
             try:
                 connection = sqlite3.connect(self.path, self._patience, isolation_level=None)
-                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
+                connection.executescript(
+                    "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL"
+                )
             except sqlite3.DatabaseError as error:
                 raise self._explained(error) from None
             self._local.connection, self._local.durable = connection, True

@@ -50,6 +50,9 @@ class Decisions:
     def latest(self, limit: int) -> list[StoredDecision]:
         return self._where("id > 0 ORDER BY id DESC LIMIT ?", limit)
 
+    def since(self, moment: float) -> list[StoredDecision]:
+        return self._where("at >= ? ORDER BY id", moment)
+
     def evidence_and_sample(self, decision: StoredDecision) -> tuple[bytes, bytes] | None:
         rows = self._db.query("SELECT evidence, sample FROM decision_samples WHERE id = ?", decision.id)
         return (rows[0][0], rows[0][1]) if rows else None

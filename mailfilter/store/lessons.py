@@ -62,20 +62,29 @@ class Lessons:
 
     def open(self, recipe: str) -> None:
         """Make the account, if this is the first that the ledger hears of it."""
-        self._db.query("INSERT INTO accounts VALUES (?, 0, 0, 0, ?, ?) ON CONFLICT DO NOTHING", self._account, _epoch(), recipe)
+        self._db.query(
+            "INSERT INTO accounts VALUES (?, 0, 0, 0, ?, ?) ON CONFLICT DO NOTHING", self._account, _epoch(), recipe
+        )
 
     def advance(self, count: int = 1) -> int:
         """Take the next numbers, and return the first."""
-        [(head,)] = self._db.query("UPDATE accounts SET head = head + ? WHERE name = ? RETURNING head", count, self._account)
+        [(head,)] = self._db.query(
+            "UPDATE accounts SET head = head + ? WHERE name = ? RETURNING head", count, self._account
+        )
         return int(head) - count + 1
 
     def new_epoch(self, recipe: str) -> None:
         self._db.query("UPDATE accounts SET epoch = ?, recipe = ? WHERE name = ?", _epoch(), recipe, self._account)
 
     def add(self, lessons: list[tuple[StoredLesson, bytes]]) -> None:
-        rows = ((self._account, *new[:2], int(new.spam), _text(new.folders), int(new.inferred), *new[5:]) for new, _ in lessons)
+        rows = (
+            (self._account, *new[:2], int(new.spam), _text(new.folders), int(new.inferred), *new[5:])
+            for new, _ in lessons
+        )
         self._db.each(f"INSERT INTO lessons (account, {_COLUMNS}) VALUES (?{', ?' * len(StoredLesson._fields)})", rows)
-        self._db.each("INSERT INTO lesson_samples VALUES (?, ?, ?)", ((self._account, new.id, data) for new, data in lessons))
+        self._db.each(
+            "INSERT INTO lesson_samples VALUES (?, ?, ?)", ((self._account, new.id, data) for new, data in lessons)
+        )
 
     def end(self, lessons: list[StoredLesson], replaced: bool = False) -> None:
         """The rows stay until `purge`, since other processes need them to subtract."""
@@ -86,7 +95,9 @@ class Lessons:
 
     def release(self, ids: Iterable[int]) -> None:
         """Let `purge` take these replaced lessons."""
-        self._db.each("UPDATE lessons SET keep_until = 0 WHERE account = ? AND id = ?", ((self._account, n) for n in ids))
+        self._db.each(
+            "UPDATE lessons SET keep_until = 0 WHERE account = ? AND id = ?", ((self._account, n) for n in ids)
+        )
 
     def revive(self, ids: list[int]) -> None:
         sql = "UPDATE lessons SET ended = NULL, keep_until = NULL WHERE account = ? AND id = ?"
@@ -160,7 +171,9 @@ class Lessons:
         self._names_changed()
 
     def correspondents(self) -> frozenset[str]:
-        return frozenset(row[0] for row in self._db.query("SELECT address FROM correspondents WHERE account = ?", self._account))
+        return frozenset(
+            row[0] for row in self._db.query("SELECT address FROM correspondents WHERE account = ?", self._account)
+        )
 
     def add_correspondents(self, addresses: Iterable[str]) -> None:
         self._db.each("INSERT INTO correspondents VALUES (?, ?)", ((self._account, address) for address in addresses))
@@ -170,7 +183,9 @@ class Lessons:
         self._db.query("UPDATE accounts SET names = names + 1 WHERE name = ?", self._account)
 
     def _where(self, condition: str, *values: object, columns: str = _COLUMNS) -> list[StoredLesson]:
-        rows = self._db.query(f"SELECT {columns} FROM lessons WHERE account = ? AND {condition}", self._account, *values)
+        rows = self._db.query(
+            f"SELECT {columns} FROM lessons WHERE account = ? AND {condition}", self._account, *values
+        )
         return [_lesson(row) for row in rows]
 
 

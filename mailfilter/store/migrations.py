@@ -55,7 +55,13 @@ STEPS = (
     CREATE INDEX copies_by_mark ON copies (account, mark);
     CREATE INDEX copies_due ON copies (account, due) WHERE due IS NOT NULL;
     CREATE INDEX copies_gone ON copies (account, gone) WHERE gone IS NOT NULL;
-    CREATE INDEX copies_with_task ON copies (account, folder) WHERE task IS NOT NULL
+    CREATE INDEX copies_with_task ON copies (account, folder) WHERE task IS NOT NULL;
+    CREATE INDEX copies_by_identity ON copies (account, identity) WHERE identity <> '';
+    CREATE TABLE errands (
+        id {serial}, account TEXT NOT NULL, action TEXT NOT NULL, identity TEXT NOT NULL, source TEXT NOT NULL,
+        key TEXT NOT NULL, target TEXT NOT NULL
+    );
+    CREATE INDEX errands_by_account ON errands (account)
     """,
 )
 

@@ -6,11 +6,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mailfilter.files import write_atomically
+from mailfilter.files import make_private_folder, write_atomically
 from mailfilter.models.table import Arrays
 
 _ALIGNMENT = 8
-_Contents = tuple[str, int, list[tuple[str, str, list[int]]]]  # the tag, the head, and each array's name, type and shape
+_Contents = tuple[
+    str, int, list[tuple[str, str, list[int]]]
+]  # the tag, the head, and each array's name, type and shape
 
 
 def save(path: Path, tag: str, head: int, arrays: Arrays) -> None:
@@ -21,7 +23,7 @@ def save(path: Path, tag: str, head: int, arrays: Arrays) -> None:
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    path.parent.mkdir(0o700, exist_ok=True)
+    make_private_folder(path.parent)
     write_atomically(path, [*pieces, checksum.to_bytes(4, "little")])
 
 

@@ -1,0 +1,85 @@
+"""The command line. Each command's module is imported only when it is run."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from mailfilter.cli.options import where
+from mailfilter.errors import MailfilterError
+from mailfilter.journal import printable
+
+_MODULES = {
+    "demo": "demo",
+    "init": "init",
+    "train": "train",
+    "check": "check",
+    "explain": "explain",
+    "learn": "lessons",
+    "forget": "lessons",
+    "log": "history",
+    "status": "history",
+    "sort": "moves",
+    "undo": "moves",
+    "filter": "pipe",
+    "serve": "service",
+    "install-units": "service",
+    "doctor": "doctor",
+    "backup": "backups",
+    "restore": "backups",
+    "replay": "replay",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        commands = vars(import_module(f"{__name__}.{_MODULES[cmd_name]}")).values()
+        return next(each for each in commands if isinstance(each, click.Command) and each.name == cmd_name)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="mailfilter-daemon")
+@where
+def mailfilter() -> None:
+    """Junks spam, files the rest into your own folders, and learns from your moves."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our arrays are small, and its threads slow the start
+    status = _run()
+    # Whatever is wrong, a mail server that pipes through us should keep the message and try again.
+    sys.exit(os.EX_TEMPFAIL if status and "filter" in sys.argv[1:] else status)
+
+
+def _run() -> int:
+    """A sysexits code. Python's own 1 would read as "spam" to callers of `check --exit-code`."""
+    try:
+        status = mailfilter.main(prog_name="mailfilter", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.ClickException as error:
+        error.show()
+        return os.EX_USAGE
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+        return 130
+    except MailfilterError as error:
+        click.echo(f"mailfilter: {printable(str(error))}", err=True)
+        return error.exit_code
+    except SystemExit as stop:  # click's answer to a closed pipe, and to shell completion
+        return os.EX_IOERR if stop.code else 0
+    except OSError as error:
+        click.echo(f"mailfilter: {printable(str(error))}", err=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
+        return os.EX_IOERR
+    except Exception:
+        import traceback
+
+        traceback.print_exc()
+        return os.EX_SOFTWARE

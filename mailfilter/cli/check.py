@@ -1,0 +1,39 @@
+"""`check`"""
+
+import sys
+
+import click
+import msgspec
+
+from mailfilter.cli.options import Messages, open_account, say, where
+from mailfilter.engine.values import Decision, odds_text
+
+
+def summary(decision: Decision) -> str:
+    place = "Junk" if decision.verdict == "spam" else "stays in the inbox"
+    if decision.folder:
+        place = f"{', '.join((decision.folder, *decision.labels))} ({decision.confidence:.0%} sure)"
+    return f"{decision.verdict}, odds of spam {odds_text(decision.log_odds)}, {place}"
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if any message is spam.")
+@where
+def check(files: tuple[str, ...], as_json: bool, exit_code: bool) -> int:
+    """Judge files, folders of them, or standard input.
+
+    Nothing is learned, logged or moved.
+    """
+    account = open_account()
+    messages, any_spam = Messages(account, files), False
+    for name, extract in messages:
+        decision = account.judge(extract).decision
+        any_spam = any_spam or decision.verdict == "spam"
+        if as_json:
+            fields = {"message": name.encode(errors="replace").decode(), **msgspec.structs.asdict(decision)}
+            sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
+        else:
+            say(f"{name}: {summary(decision)}")
+    return messages.status or int(exit_code and any_spam)

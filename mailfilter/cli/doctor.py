@@ -1,0 +1,115 @@
+"""`doctor`"""
+
+import asyncio
+import os
+import shutil
+import socket
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import click
+
+from mailfilter.cli.moves import reaching
+from mailfilter.cli.options import open_site, say, where
+from mailfilter.config.places import Place, delivery_place
+from mailfilter.config.schema import MIB
+from mailfilter.daemon.serve import check
+from mailfilter.engine import history
+from mailfilter.engine.account import Account
+from mailfilter.engine.site import Site
+from mailfilter.errors import ConfigError, MailfilterError, ServerError, StateError
+from mailfilter.hooks.next_hop import NextHop
+from mailfilter.mail.roles import Role
+from mailfilter.watch.watcher import STATE, WATCHING, connect, watched
+
+
+@click.command()
+@where
+def doctor() -> int:
+    """Check the config, the state, the next hops and the accounts, and say what to fix."""
+    site = open_site(patience=5)
+    config = site.config
+    checks: list[tuple[str, Callable[[], str]]] = [("config", partial(_config, site)), ("state", partial(_state, site))]
+    checks += [
+        (f"deliver {each.deliver}", partial(_next_hop, site, delivery_place(each.deliver)))
+        for each in config.listen
+        if each.deliver
+    ]
+    accounts = [site.account(name) for name in config.accounts or [site.default_account]]
+    checks += [(f"account {account.name}", partial(_account, account)) for account in accounts]
+    status = 0
+    for name, run in checks:
+        try:
+            say(f"ok    {name}: {run()}")
+        except MailfilterError as error:
+            say(f"FIX   {name}: {error}")
+            status = status or error.exit_code
+    for account in accounts:
+        for need in history.status(account).needs:
+            say(f"note  account {account.name}: {need}")
+    return status
+
+
+def _config(site: Site) -> str:
+    check(site.config)
+    for name, account in site.config.accounts.items():
+        if (path := account.password_file) and os.path.exists(path) and os.stat(path).st_mode & 0o007:
+            raise ConfigError(f"anyone can read the password of {name}. Run: chmod 600 {path}")
+    return f"{site.config_path}, with {len(site.config.rules)} rules files"
+
+
+def _state(site: Site) -> str:
+    state = site.state or Path()
+    owner = state.stat()
+    if owner.st_mode & 0o077:
+        raise StateError(f"others can read {state}, which holds parts of mail. Run: chmod 700 {state}")
+    if strays := [path for path in state.rglob("*") if path.lstat().st_uid != owner.st_uid]:
+        raise StateError(f"{strays[0]} has another owner than its folder. Run: chown -R --reference={state} {state}")
+    if damage := site.database.damage():
+        raise StateError(f"the ledger is damaged ({damage[0]}). Put back a backup with `mailfilter restore`.")
+    with site.database.writing():
+        free = shutil.disk_usage(state).free // MIB
+    if free < 100:
+        raise StateError(f"only {free} MiB are free at {state}. Free some disk space.")
+    return f"{state}, sound and writable, {free} MiB free"
+
+
+def _next_hop(site: Site, place: Place) -> str:
+    if place.scheme == "maildir":
+        for name in site.config.accounts:
+            path = place.maildir(name)
+            nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise ServerError(f"cannot write into {nearest}. Check the path and its owner.")
+        return "writable"
+
+    async def greet() -> str:
+        with closing(NextHop(place, socket.gethostname(), "\0", 10)) as hop:
+            reply = await hop.greet()
+        if not reply.ok:
+            raise ServerError(
+                f"{reply.text.partition(' ')[2]}. Start it, or mend deliver; until then mail is deferred."
+            )
+        return reply.text
+
+    return asyncio.run(greet())
+
+
+def _account(account: Account) -> str:
+    known, place = history.status(account), watched(account.config, account.name)
+    summary = f"{known.spam} spam and {known.ham} ham taught"
+    if place is None or not account.settings.watch:
+        return summary
+    if account.settings.password_credential and "CREDENTIALS_DIRECTORY" not in os.environ:
+        state = account.copies.cursors().get(STATE)
+        if state and state.validity != WATCHING:
+            raise ServerError(f"its watcher last said: {state.validity}")
+        return f"{summary}; only the service has its password, so the login was not tried"
+    with reaching(place), closing(connect(account, place)) as mailbox:
+        listed = mailbox.folders()
+    stated: dict[str, str] = {name: role for name, role in listed.items() if role}
+    roles = {account.role_of(name, stated) for name in listed}
+    trash = "" if Role.TRASH in roles else "; no folder is known as Trash, so if one is, name it under roles"
+    return f"{summary}; logged in, {len(listed)} folders{trash}"

@@ -1,0 +1,166 @@
+"""`init`"""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from mailfilter.cli.moves import reaching
+from mailfilter.cli.options import confirm, given, open_site, say, where
+from mailfilter.cli.train import conclude, limit_option, train_on_own_mailbox
+from mailfilter.config.load import default_config_path, load_config
+from mailfilter.config.places import Place, watched_place
+from mailfilter.config.schema import DEFAULT_ACCOUNT, Account, Config, check_account_name
+from mailfilter.config.toml import read_text
+from mailfilter.engine import history
+from mailfilter.engine.site import Site
+from mailfilter.errors import ConfigError
+from mailfilter.files import make_private_folder, write_atomically
+from mailfilter.mail.roles import Role
+from mailfilter.watch.watcher import connect
+
+_SERVERS = {
+    "gmail.com": "imap.gmail.com",
+    "googlemail.com": "imap.gmail.com",
+    "outlook.com": "outlook.office365.com",
+    "hotmail.com": "outlook.office365.com",
+    "icloud.com": "imap.mail.me.com",
+    "yahoo.com": "imap.mail.yahoo.com",
+}
+_MEANINGS = {
+    Role.INBOX: "the inbox",
+    Role.TOPICAL: "yours: mail may be filed here",
+    Role.JUNK: "junk: what is here is spam",
+    Role.TRASH: "trash: teaches nothing",
+    Role.SENT: "sent: tells whom you write to",
+    Role.DRAFTS: "drafts: left alone",
+    Role.ARCHIVE: "archive: ham, and never a target",
+    Role.VIRTUAL: "left alone",
+}
+_OPENING = """\
+# mailfilter's settings. `mailfilter doctor` checks them.
+
+[spam]
+odds = 100          # junk above this; from 1:1 up to it is "unsure" and stays in the inbox
+
+[folders]
+precision = 0.95    # file a message only when this sure
+# filing = "after-reading"    # or "off", to leave just the spam filter
+# exclude = ["Private"]       # never read, and never a target
+"""
+_CLOSING = """\
+# roles = { "Old rubbish" = "trash" }    # where a folder's role was found wrongly
+"""
+
+
+@click.command()
+@click.option("--address", help="Your mail address.")
+@click.option("--server", help="HOST, HOST:PORT, imap://HOST for STARTTLS, or maildir:PATH.")
+@click.option("--user", help="The login name, if it is not the address.")
+@click.option("--password-file", type=click.Path(path_type=Path), help="A file that holds the password.")
+@click.option("--password-command", help="A command that prints the password.")
+@click.option("--token-command", help="A command that prints an OAuth2 access token.")
+@click.option(
+    "--ca-file", type=click.Path(path_type=Path), help="The server's certificate authority, if it is your own."
+)
+@click.option("--suggest-only", is_flag=True, help="Log what would be moved, and move nothing.")
+@click.option("--no-train", is_flag=True, help="Only write the config.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask whether the folders' roles are right.")
+@limit_option
+@where
+def init(
+    address: str | None,
+    server: str | None,
+    user: str | None,
+    suggest_only: bool,
+    no_train: bool,
+    yes: bool,
+    limit: int,
+    **secrets: str | Path | None,
+) -> None:
+    """Set up a mailbox: test the login, write the config, and learn from the folders.
+
+    It asks for whatever the options leave out. To add a second mailbox, run it again with --account NAME.
+    """
+    path = Path(given("config") or default_config_path()).expanduser().absolute()
+    name, asks = given("account") or DEFAULT_ACCOUNT, not (address and server)
+    if path.exists() and name in load_config(path).accounts:
+        raise ConfigError(
+            f"{path} has the account {name} already. Run `mailfilter train` to go on learning, or give --account."
+        )
+    address = (address or click.prompt("Your mail address")).strip()
+    domain = address.rpartition("@")[2].lower()
+    watch = _watch(server or click.prompt("Its IMAP server", _SERVERS.get(domain, f"imap.{domain}")), user or address)
+    keys = {key: str(value.absolute() if isinstance(value, Path) else value) for key, value in secrets.items() if value}
+    typed = None
+    if not watch.startswith("maildir:") and not keys.keys() - {"ca_file"}:
+        keys["password_file"] = str(path.with_name(f"{name}.password"))
+        say(f"The password will be kept in {keys['password_file']}, which only you can read.")
+        say("To take it from a password manager instead, run init with --password-command.")
+        typed = click.prompt("Password", hide_input=True)
+    try:
+        check_account_name(name)
+        settings = Account(addresses=(address,), watch=watch, **keys)  # type: ignore[arg-type]
+    except ValueError as error:
+        raise click.UsageError(f"{error}.") from None
+
+    _list_folders(name, settings, watched_place(watch), typed)
+    if not confirm("Are these roles right? If not, you can mend them in the config before training.", yes or not asks):
+        no_train = True
+    make_private_folder(path.parent)
+    if typed:
+        write_atomically(Path(keys["password_file"]), [typed.encode() + b"\n"])
+    _write_config(path, name, {"addresses": [address], "watch": watch, **keys, "suggest_only": suggest_only})
+    say(f"Wrote {path}")
+    if no_train:
+        say("Next: mailfilter train, then mailfilter serve")
+        return
+    click.get_current_context().meta["mailfilter.config"] = str(path)
+    _train(open_site(), name, limit)
+
+
+def _watch(server: str, user: str) -> str:
+    server = server.strip()
+    if server.lower().startswith("maildir:"):
+        return f"maildir:{Path(server[8:]).expanduser().absolute()}"
+    scheme, _, host = server.rpartition("://")
+    scheme = scheme.lower() or ("imap" if host.endswith(":143") else "imaps")
+    return f"{scheme}://{host}" if "@" in host else f"{scheme}://{quote(user, safe='@+')}@{host}"
+
+
+def _list_folders(name: str, settings: Account, place: Place, secret: str | None) -> None:
+    account = Site(Config(accounts={name: settings}), state=None).account(name)
+    with reaching(place), closing(connect(account, place, secret)) as mailbox:
+        listed = mailbox.folders()
+    stated: dict[str, str] = {folder: role for folder, role in listed.items() if role}
+    say(f"Logged in. There are {len(listed)} folders:")
+    for folder in sorted(listed):
+        say(f"  {folder:40}  {_MEANINGS[account.role_of(folder, stated)]}")
+
+
+def _write_config(path: Path, name: str, keys: dict[str, object]) -> None:
+    # JSON's strings, lists and booleans are TOML's too.
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items()]
+    table = f"\n[accounts.{name if name.isascii() and name.isalnum() else json.dumps(name, ensure_ascii=False)}]\n"
+    text = (read_text(path) if path.exists() else _OPENING) + table + "".join(lines) + _CLOSING
+    if path.exists():
+        path.write_text(text, "utf-8")  # in place, which keeps its owner and mode
+    else:
+        write_atomically(path, [text.encode()])
+
+
+def _train(site: Site, name: str, limit: int) -> None:
+    account = site.account(name)
+    say(f"Learning from the newest {limit} messages at most. If this is cut short, `mailfilter train` goes on with it.")
+    conclude(account, train_on_own_mailbox(account, limit))
+    messages, filed, right = history.rehearsal(account)
+    if filed:
+        say(
+            f"Replaying those {messages} in date order, it would have filed {filed / messages:.0%}, and"
+            f" {right / filed:.0%} of those rightly."
+        )
+    elif messages:
+        say(f"Replaying those {messages} in date order, it would have filed 0%: it was never sure enough yet.")
+    say("Next: mailfilter serve")

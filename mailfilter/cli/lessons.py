@@ -1,0 +1,70 @@
+"""`learn` and `forget`"""
+
+import click
+
+from mailfilter.cli.history import lesson_line
+from mailfilter.cli.options import Messages, confirm, label_options, labels_from, moment, open_account, say, where
+from mailfilter.engine import forgetting, history
+from mailfilter.engine.account import Account
+
+_PREVIEW = 15
+
+
+@click.command()
+@click.argument("files", metavar="[FILE|ID]...", nargs=-1)
+@label_options
+@where
+def learn(files: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...]) -> int:
+    """Teach one lesson for each message.
+
+    It replaces any earlier lesson on the same message, and takes effect at once.
+    """
+    labels = labels_from(spam, ham, folders)
+    if labels is None:
+        raise click.UsageError("Say what it is: --spam, --ham or --folder NAME.")
+    account = open_account()
+    messages = Messages(account, files)
+    for name, extract in messages:
+        say(
+            f"{name}: {'learned' if account.teach(extract, labels) else 'already known'} as"
+            f" {account.taught(extract.identity)}"
+        )
+    return messages.status
+
+
+@click.command()
+@click.argument("files", metavar="[FILE|ID]...", nargs=-1)
+@click.option("--since", metavar="WHEN", callback=moment, help="Every lesson since then: 2h, 7d or 2026-03-31.")
+@click.option("--folder", metavar="NAME", help="Every lesson for this folder and those under it.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview.")
+@where
+def forget(files: tuple[str, ...], since: float | None, folder: str | None, yes: bool) -> int:
+    """Take lessons back.
+
+    With --since alone, a message that had an earlier lesson gets that one back.
+    """
+    if files and (since or folder):
+        raise click.UsageError("Name messages, or give --since or --folder, not both.")
+    account, status = open_account(), 0
+    if since or folder:
+        _forget_many(account, since, folder, yes)
+    else:
+        messages = Messages(account, files)
+        for name, extract in messages:
+            say(f"{name}: {'forgotten' if forgetting.forget(account, [extract.identity]) else 'had no lesson'}")
+        status = messages.status
+    account.memory.save()  # which also erases their extracts
+    return status
+
+
+def _forget_many(account: Account, since: float | None, folder: str | None, yes: bool) -> None:
+    lessons = history.chosen_lessons(account, since, folder)
+    if not lessons:
+        say("No lesson matches.")
+        return
+    if len(lessons) > _PREVIEW:
+        say(f"... {len(lessons) - _PREVIEW} earlier ones, and:")
+    for lesson in history.described(account, lessons[-_PREVIEW:]):
+        say(lesson_line(lesson))
+    if confirm(f"Forget these {len(lessons)} lessons?", yes):
+        say(f"Forgot {forgetting.forget_batches(account, lessons, None if folder else since)} lessons.")

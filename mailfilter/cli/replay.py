@@ -1,0 +1,72 @@
+"""`replay`"""
+
+import csv
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from mailfilter.cli.options import complain, given, where
+from mailfilter.cli.progress import progress
+from mailfilter.config.load import find_config, load_config
+from mailfilter.engine.training import index_labels
+from mailfilter.engine.values import Labels
+from mailfilter.errors import InputError
+from mailfilter.evaluation.replay import Teacher, replay
+from mailfilter.mail.extract import Extract
+from mailfilter.mail.reader import read
+from mailfilter.mail.sources import in_index
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would run what starts like a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+@click.command("replay")
+@click.argument("task", type=click.Choice(["spam", "folders"]))
+@click.argument("index", type=click.Path(path_type=Path))
+@click.option("--batch", type=click.IntRange(1), default=1, metavar="N", help="Hand the truth over every N messages.")
+@click.option("--corrections-after", type=click.IntRange(0), metavar="N", help="Past the first N, teach only mistakes.")
+@click.option(
+    "--careless", type=click.FloatRange(0, 1), default=0, metavar="SHARE", help="Of mistakes that go unnoticed."
+)
+@where
+def replay_command(task: str, index: Path, batch: int, corrections_after: int | None, careless: float) -> int:
+    """Judge each message of an index, then learn its truth, from empty.
+
+    Writes CSV. The state is not touched.
+    """
+    config, listed, status = load_config(find_config(given("config"))), in_index(index), 0
+    for found in listed:
+        if task == "spam" and [label.lower() for label in found.folders] not in (["spam"], ["ham"]):
+            raise InputError(
+                f"{index}: {found.name} is labelled neither spam nor ham. For folders, use `replay folders`."
+            )
+
+    def stream() -> Iterator[tuple[str, Extract, Labels]]:
+        nonlocal status
+        with progress() as show:
+            for done, found in enumerate(listed, 1):
+                try:
+                    yield found.name, read(found.load()), index_labels(found.folders)
+                except InputError as error:
+                    complain(error)
+                    status = error.exit_code
+                if not sys.stdout.isatty():
+                    show("Replaying", done, len(listed))
+
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    out.writerow(["message", "truth", *(["verdict", "score"] if task == "spam" else ["ranked", "confidence", "moved"])])
+    for name, truth, judgement in replay(
+        stream(), config, given("account"), Teacher(batch, corrections_after, careless)
+    ):
+        decision = judgement.decision
+        if task == "spam":
+            out.writerow([_cell(name), str(truth), "spam" if decision.verdict == "spam" else "ham", decision.log_odds])
+        else:
+            ranked = "|".join(_cell(folder) for folder, _ in judgement.ranked[:3])
+            labels = "|".join(map(_cell, truth.folders)) or str(truth)
+            out.writerow([_cell(name), labels, ranked, decision.confidence, int(decision.folder is not None)])
+    return status

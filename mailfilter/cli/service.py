@@ -1,0 +1,75 @@
+"""`serve` and `install-units`"""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from mailfilter.cli.options import given, open_site, say, where
+from mailfilter.config.load import SYSTEM_CONFIG, SYSTEM_STATE, find_config, find_state
+from mailfilter.errors import MailfilterError
+from mailfilter.files import shipped
+
+
+@click.command()
+@where
+def serve() -> None:
+    """Run the daemon: every listener and watcher in the config.
+
+    SIGHUP reloads the config and the rules. SIGTERM finishes the mail in flight, then stops.
+    """
+    from mailfilter.daemon import serve as daemon
+
+    daemon.log_to_stderr()
+    daemon.serve(open_site(daemon.LEDGER_PATIENCE))
+
+
+def _word(path: str | Path) -> str:
+    """As one word of a unit's command line (systemd.syntax)."""
+    text = str(path).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("$", "$$")
+    return f'"{text}"'
+
+
+@click.command("install-units")
+@click.option("--user", is_flag=True, help="A service for your own login, as the IMAP watcher needs.")
+@click.option(
+    "--root", type=click.Path(file_okay=False, path_type=Path), default="/", help="Write under this folder instead."
+)
+@where
+def install_units(user: bool, root: Path) -> None:
+    """Write the systemd units, for wherever this program lives."""
+    import platformdirs
+
+    config = find_config(given("config")) if user or given("config") else SYSTEM_CONFIG
+    if config is None:
+        raise MailfilterError("there is no config yet. Run `mailfilter init` first.")
+    state = find_state(given("state"), config) if user else SYSTEM_STATE
+    command = f"{_word(sys.executable)} -m mailfilter --config {_word(config)} --state {_word(state)} serve"
+    if user:
+        files = {"mailfilter-user.service": platformdirs.user_config_path("systemd") / "user/mailfilter.service"}
+    else:
+        files = {name: Path("/etc/systemd/system", name) for name in ("mailfilter.service", "mailfilter.socket")}
+        files["sysusers.conf"] = Path("/etc/sysusers.d/mailfilter.conf")
+    for name, path in files.items():
+        lines = (shipped("systemd") / name).read_text().splitlines()
+        path = root / path.relative_to("/")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(
+                "".join(f"ExecStart={command}\n" if line.startswith("ExecStart=") else f"{line}\n" for line in lines)
+            )
+        except PermissionError:
+            raise MailfilterError(
+                f"{path}: permission denied. Use sudo, or --user for a service of your own."
+            ) from None
+        say(f"Wrote {path}")
+    if user:
+        say(
+            "Next: systemctl --user enable --now mailfilter; and, to run while you are logged out: loginctl"
+            " enable-linger"
+        )
+        return
+    if any(os.path.realpath(path).startswith(("/home/", "/root/")) for path in (sys.executable, __file__, config)):
+        say("The service cannot see home folders, and this program or its config lies in one. Install it under /opt.")
+    say("Next: systemd-sysusers && systemctl enable --now mailfilter")

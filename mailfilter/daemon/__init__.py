@@ -1,0 +1,1 @@
+"""The daemon: every listener and watcher in the config, wired together."""

@@ -1,0 +1,30 @@
+"""Speaking to systemd: readiness, the watchdog, and the sockets that it holds for us (sd_notify, sd_listen_fds)."""
+
+import os
+import socket
+from collections import defaultdict
+from contextlib import suppress
+
+
+def notify(*lines: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            link.sendto("\n".join(lines).encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def watchdog_seconds() -> float | None:
+    is_ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+    return int(os.environ["WATCHDOG_USEC"]) / 1e6 if is_ours and "WATCHDOG_USEC" in os.environ else None
+
+
+def passed_sockets() -> dict[str, list[socket.socket]]:
+    """By their FileDescriptorName. Call this once."""
+    sockets = defaultdict(list)
+    if os.environ.get("LISTEN_PID") == str(os.getpid()):
+        names = os.environ.get("LISTEN_FDNAMES", "").split(":")
+        for index in range(int(os.environ.get("LISTEN_FDS", "0"))):
+            os.set_inheritable(3 + index, False)
+            sockets[names[index] if index < len(names) and names[index] else "unknown"].append(
+                socket.socket(fileno=3 + index)
+            )
+    return dict(sockets)

@@ -1,0 +1,1 @@
+"""The ways in from a mail server, and the ways out."""

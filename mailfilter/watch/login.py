@@ -1,0 +1,103 @@
+"""Connecting to an IMAP server and logging in. A secret goes to the server and nowhere else."""
+
+import imaplib
+import os
+import ssl
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from imapclient import IMAPClient
+
+from mailfilter.config.places import Place
+from mailfilter.config.schema import Account
+from mailfilter.config.toml import read_text
+from mailfilter.errors import ConfigError, LoginRefused, ServerError
+
+TIMEOUT_SECONDS = 60
+_PASSING = ("[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]")  # RFC 5530: the login itself may be right
+
+imaplib._MAXLINE = 64 * 1024 * 1024  # type: ignore[attr-defined]  # SEARCH answers on one line, however large the folder
+
+
+class Client(IMAPClient):  # type: ignore[misc]
+    """IMAPClient's IDLE fails on news that comes before the server's go-ahead, and misses news that comes with it."""
+
+    socket_stirred = False
+
+    def idle(self) -> None:
+        self._imap.untagged_responses.clear()
+        self._idle_tag = self._imap._command("IDLE")
+        while self._imap._get_response() is not None:
+            if self._imap.tagged_commands[self._idle_tag]:
+                raise self.Error("IDLE was refused")
+        self.socket_stirred = bool({"EXISTS", "EXPUNGE", "FETCH"} & self._imap.untagged_responses.keys())
+
+    def _poll_socket(self, sock: Any, timeout: float | None = None) -> bool:
+        self.socket_stirred = bool(super()._poll_socket(sock, timeout))
+        return True  # what imaplib has buffered already does not show on the socket
+
+
+def read_secret(account: Account) -> str:
+    if command := account.password_command or account.token_command:
+        key = "password_command" if account.password_command else "token_command"
+        try:
+            done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, text=True, timeout=TIMEOUT_SECONDS)
+        except (subprocess.TimeoutExpired, UnicodeDecodeError):
+            raise ConfigError(f"{key} gave no text within {TIMEOUT_SECONDS} s. Run it by hand.") from None
+        if done.returncode:
+            raise ConfigError(f"{key} failed with exit status {done.returncode}. Run it by hand.")
+        text = done.stdout
+    elif account.password_credential:
+        if "CREDENTIALS_DIRECTORY" not in os.environ:
+            raise ConfigError("password_credential works only under systemd, with LoadCredential in the unit.")
+        text = read_text(Path(os.environ["CREDENTIALS_DIRECTORY"], account.password_credential))
+    else:
+        text = read_text(Path(account.password_file or ""))
+    if not (secret := text.partition("\n")[0].rstrip("\r")):
+        raise ConfigError("the first line of the password or token is empty. Check its file or command.")
+    return secret
+
+
+def log_in(place: Place, account: Account, secret: str) -> Client:
+    try:
+        context = ssl.create_default_context(cafile=account.ca_file)
+    except OSError as error:
+        raise ConfigError(f"ca_file {account.ca_file}: {error.strerror}. Name a file of PEM certificates.") from None
+    client = None
+    try:
+        client = Client(
+            place.host, place.port, ssl=place.scheme == "imaps", ssl_context=context, timeout=TIMEOUT_SECONDS
+        )
+        # On loopback there is nobody to listen in, and a local server's certificate is seldom for "localhost".
+        if place.scheme == "imap" and (account.ca_file or not place.is_local):
+            if not client.has_capability("STARTTLS"):
+                raise ServerError(f"{place} offers no STARTTLS, so the password was not sent. Try imaps://.")
+            client.starttls(context)
+        _authenticate(client, place, bool(account.token_command), secret)
+        return client
+    except BaseException as error:
+        if client:
+            client.socket().close()
+        if isinstance(error, ssl.SSLCertVerificationError):
+            remedy = "Check the server's name, or give its certificate authority as ca_file"
+            raise ServerError(f"{place}: its certificate is not trusted ({error.verify_message}). {remedy}.") from None
+        if isinstance(error, OSError | imaplib.IMAP4.error):
+            raise ServerError(f"{place}: {error}. Check the server's name and port.") from None
+        raise
+
+
+def _authenticate(client: Client, place: Place, is_token: bool, secret: str) -> None:
+    try:
+        if is_token:
+            client.oauth2_login(place.user, secret)
+        elif client.has_capability("AUTH=PLAIN") or not (secret + place.user).isascii():
+            client.plain_login(place.user, secret)
+        else:
+            client.login(place.user, secret)
+    except imaplib.IMAP4.error as error:
+        reason = str(error).replace(secret, "...")
+        if isinstance(error.__context__, imaplib.IMAP4.abort) or any(code in reason for code in _PASSING):
+            raise ServerError(f"{place} cannot log us in just now: {reason}") from None
+        remedy = "Check token_command" if is_token else "Check the password; some providers want an app password"
+        raise LoginRefused(f"{place} refused the login of {place.user}: {reason.rstrip('.')}. {remedy}.") from None

@@ -1,0 +1,32 @@
+# Files mail by mailfilter's headers. Junk is made if it is missing; no other folder ever is.
+# Use it only behind mailfilter, which renames any copy of these headers that a sender supplied.
+require ["fileinto", "mailbox", "variables"];
+
+if header :is "X-Spam-Flag" "YES" {
+    if mailboxexists "Junk" {
+        fileinto "Junk";
+    } elsif mailboxexists "Spam" {
+        fileinto "Spam";
+    } else {
+        fileinto :create "Junk";
+    }
+    stop;
+}
+
+if header :matches "X-Mailfilter-Folder" "*" {
+    set "folder" "${1}";
+    # The header has "/" between levels. Many servers have "." there, and some keep every folder under INBOX.
+    set "dotted" "${folder}";
+    if string :matches "${dotted}" "*/*" { set "dotted" "${1}.${2}"; }
+    if string :matches "${dotted}" "*/*" { set "dotted" "${1}.${2}"; }
+    if string :matches "${dotted}" "*/*" { set "dotted" "${1}.${2}"; }
+    if string :matches "${dotted}" "*/*" { set "dotted" "${1}.${2}"; }
+
+    if mailboxexists "${dotted}" {
+        fileinto "${dotted}";
+    } elsif mailboxexists "${folder}" {
+        fileinto "${folder}";
+    } elsif mailboxexists "INBOX.${dotted}" {
+        fileinto "INBOX.${dotted}";
+    }
+}
