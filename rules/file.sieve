@@ -3,9 +3,9 @@
 require ["fileinto", "mailbox", "variables"];
 
 if header :is "X-Spam-Flag" "YES" {
-    if mailboxexists "Junk" {
-        fileinto "Junk";
-    } elsif mailboxexists "Spam" {
+    if mailboxexists "INBOX.Junk" {
+        fileinto "INBOX.Junk";
+    } elsif allof (mailboxexists "Spam", not mailboxexists "Junk") {
         fileinto "Spam";
     } else {
         fileinto :create "Junk";

@@ -12,7 +12,7 @@ from mailfilter.cli.options import confirm, given, open_site, say, where
 from mailfilter.cli.train import conclude, limit_option, train_on_own_mailbox
 from mailfilter.config.load import default_config_path, load_config
 from mailfilter.config.places import Place, watched_place
-from mailfilter.config.schema import DEFAULT_ACCOUNT, Account, Config, check_account_name
+from mailfilter.config.schema import DEFAULT_ACCOUNT, Account, Config
 from mailfilter.config.toml import read_text
 from mailfilter.engine import history
 from mailfilter.engine.site import Site
@@ -86,9 +86,10 @@ def init(
     """
     path = Path(given("config") or default_config_path()).expanduser().absolute()
     name, asks = given("account") or DEFAULT_ACCOUNT, not (address and server)
-    if path.exists() and name in load_config(path).accounts:
+    others = load_config(path).accounts if path.exists() else {}
+    if name in others:
         raise ConfigError(
-            f"{path} has the account {name} already. Run `mailfilter train` to go on learning, or give --account."
+            f"{path} has the account {name} already. Run `mailfilter train`, or give --account for another."
         )
     address = (address or click.prompt("Your mail address")).strip()
     domain = address.rpartition("@")[2].lower()
@@ -101,8 +102,8 @@ def init(
         say("To take it from a password manager instead, run init with --password-command.")
         typed = click.prompt("Password", hide_input=True)
     try:
-        check_account_name(name)
         settings = Account(addresses=(address,), watch=watch, **keys)  # type: ignore[arg-type]
+        Config(accounts=others | {name: settings})  # which checks the name, and that the address is nobody else's
     except ValueError as error:
         raise click.UsageError(f"{error}.") from None
 

@@ -72,4 +72,5 @@ def install_units(user: bool, root: Path) -> None:
         return
     if any(os.path.realpath(path).startswith(("/home/", "/root/")) for path in (sys.executable, __file__, config)):
         say("The service cannot see home folders, and this program or its config lies in one. Install it under /opt.")
+    say(f"The Sieve scripts for Dovecot are in {shipped('rules')}")
     say("Next: systemd-sysusers && systemctl enable --now mailfilter")

@@ -72,6 +72,10 @@ def _first_mistake(table: Table, schema: type) -> str:
             inner = [(item, kind.item_type, f"{key}[{n}]") for n, item in enumerate(value, 1)]
         elif isinstance(kind, inspect.VarTupleType) and isinstance(value, dict):
             return f"{key}: is a list of tables. Write [[{key[1:]}]], with double brackets."
+        elif isinstance(kind, inspect.FloatType) and isinstance(value, str):
+            return f"{key}: Expected a number, got text in quotes."
+        elif isinstance(kind, inspect.FloatType) and isinstance(value, int | float) and not value >= (kind.ge or 0):
+            return f"{key}: Expected a number >= {kind.ge or 0:g}."
         elif isinstance(kind, inspect.LiteralType) and value not in kind.values:
             return f"{key}: cannot be {value!r}. {_nearest(str(value), [str(choice) for choice in kind.values])}"
         found = next(filter(None, (mistake(*item) for item in inner)), None)

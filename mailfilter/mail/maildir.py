@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mailfilter.files import make_private_folder, sync_folder, write_atomically
@@ -22,10 +23,8 @@ def folder_name(directory: str) -> str:
     if "&" in name and name.isascii():
         from imapclient import imap_utf7
 
-        try:
+        with suppress(UnicodeDecodeError):  # a bare "&", from a program that writes names as they are
             name = imap_utf7.decode(name.encode())
-        except UnicodeDecodeError:  # a bare "&", from a program that writes names as they are
-            pass
     return canonical(name.replace(".", "/"))
 
 

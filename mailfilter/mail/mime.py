@@ -1,6 +1,7 @@
 """Raw bytes to header fields and leaf parts, in bounded time, whatever the bytes."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import fast_mail_parser
@@ -15,12 +16,16 @@ CONTENT_BYTES = 4096  # of decoded body in the identity
 _MAX_MARKS = 1000
 _SMALL = 16 * 1024  # no message this short can be slow
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^:\n][^\n]*\n)?")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
 _HEADER_END = re.compile(rb"\n\r?\n")
-# RFC 2046 reads unlabelled text as US-ASCII, so that label says nothing, and UTF-8 includes it.
-# WHATWG's own GBK is GB18030, and it blanks two mail charsets that browsers must not decode.
-_CODECS = {"us-ascii": "utf-8", "gbk": "gb18030", "iso-2022-kr": "iso2022_kr", "hz-gb-2312": "hz", "utf-7": "utf-7"}
-_CODECS["gb2312"] = _CODECS["x-gbk"] = _CODECS["gbk"]
+# Where mail differs from the web, whose table of labels we use. US-ASCII is the default that says nothing (RFC 2046),
+# and UTF-8 includes it. GB18030 includes GBK. The table blanks some charsets that browsers must not decode.
+_CODECS = {
+    **dict.fromkeys(("us-ascii", "replacement", "x-user-defined"), "utf-8"),
+    "gbk": "gb18030",
+    "iso-2022-kr": "iso2022_kr",
+    "hz-gb-2312": "hz",
+}
 
 
 class Part(NamedTuple):
@@ -31,14 +36,19 @@ class Part(NamedTuple):
     charset: str
 
     def text(self, limit: int) -> str:
-        known = webencodings.lookup(self.charset) or webencodings.UTF8
-        return self.content[:limit].decode(_CODECS.get(self.charset, known.codec_info.name), "replace")
+        return self.content[:limit].decode(_codec(self.charset), "replace")
 
 
 class Message(NamedTuple):
     fields: dict[str, list[str]]
     parts: list[Part]
     defects: list[str]
+
+
+@lru_cache(maxsize=256)
+def _codec(label: str) -> str:
+    known = webencodings.lookup(label) or webencodings.UTF8
+    return _CODECS.get(label) or _CODECS.get(known.name) or str(known.codec_info.name)
 
 
 def parse(raw: bytes) -> Message:
