@@ -1,0 +1,86 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mailfilter.config.schema import Config
+from mailfilter.engine import training
+from mailfilter.engine.site import Site
+from tests.support.mail import SAMPLE
+from tests.support.programs import Home
+from tests.support.servers import Dovecot, Postfix
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_users_own_files(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("MAILFILTER_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg-config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+
+
+@pytest.fixture
+def home():
+    """Not under pytest's own folder, which is closed to the servers' users and too long for a socket's path."""
+    with tempfile.TemporaryDirectory(prefix="mf-") as path:
+        os.chmod(path, 0o755)
+        home = Home(Path(path))
+        yield home
+        home.close()
+
+
+@pytest.fixture(scope="session")
+def trained_state(tmp_path_factory):
+    site = Site(Config(), tmp_path_factory.mktemp("trained"))
+    training.train(site.account("ann"), [str(SAMPLE)])
+    site.close()
+    return site.state
+
+
+@pytest.fixture
+def trained(home, trained_state):
+    """A home whose account, ann, has learned the sample mail."""
+    shutil.copytree(trained_state, home.state)
+    home.env["MAILFILTER_ACCOUNT"] = "ann"
+    return home
+
+
+@pytest.fixture
+def open_account(home):
+    """Each call stands for another process on the same state."""
+    sites = []
+
+    def open_account(name="ann", config=None):
+        if config is not None:
+            home.config.write_text(config)
+        sites.append(Site.open(home.config, home.state))
+        return sites[-1].account(name)
+
+    yield open_account
+    for site in sites:
+        site.database.close()
+
+
+@pytest.fixture
+def ann(trained, open_account):
+    return open_account()
+
+
+def _server_fixture(kind):
+    @pytest.fixture
+    def start(home):
+        running = []
+        yield lambda *arguments, **options: running.append(kind(home.path, *arguments, **options)) or running[-1]
+        for server in running:
+            server.stop()
+
+    return start
+
+
+start_dovecot, start_postfix = _server_fixture(Dovecot), _server_fixture(Postfix)

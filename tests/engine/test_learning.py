@@ -1,0 +1,276 @@
+import math
+import sqlite3
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mailfilter import Filter, MailfilterError
+from mailfilter.config.schema import Config
+from mailfilter.engine import forgetting, history, training
+from mailfilter.engine.explain import explain
+from mailfilter.engine.site import Site
+from mailfilter.engine.values import Labels
+from mailfilter.mail.reader import read
+from mailfilter.mail.sources import find
+from tests.support.mail import SAMPLE, arriving, message
+
+SPAM, HAM = Labels(True), Labels(False)
+POOL = [read(found.load()) for found in list(find(str(SAMPLE)))[::9]]
+PROBES = [read(arriving(kind)) for kind in ("order", "prize", "friend", "choir")]
+LABELS = st.builds(
+    lambda labels, inferred: labels._replace(inferred=inferred),
+    st.sampled_from([SPAM, HAM, *(Labels(False, folders) for folders in [("A",), ("B",), ("INBOX",), ("A", "C")])]),
+    st.booleans(),
+)
+
+
+def scores(account):
+    """Every number behind the decisions, to the last bit."""
+    with account.memory.current() as knowledge:
+        return [(each.decision, each.ranked) for each in map(account.judge, PROBES)], knowledge.cut(0.9)
+
+
+def filed(folder):
+    return Labels(False, (folder,))
+
+
+@settings(max_examples=40)
+@given(st.permutations(POOL), st.lists(LABELS, min_size=1, max_size=24), st.data())
+def test_forgetting_the_latest_lessons_restores_the_scores_exactly(messages, labels, data):
+    account, kept = Site(Config(), None).account(), data.draw(st.integers(0, len(labels) - 1))
+    lessons = list(zip(messages, labels, strict=False))
+    for lesson in lessons[:kept]:
+        account.teach(*lesson)
+    before = scores(account)
+    for lesson in lessons[kept:]:
+        account.teach(*lesson)
+    assert scores(account) != before
+    for extract, _ in data.draw(st.permutations(lessons[kept:])):
+        assert forgetting.forget(account, [extract.identity]) == 1
+    assert scores(account) == before
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 1), st.sampled_from(POOL[::3]), LABELS | st.sampled_from(["forget", "save"])),
+        max_size=40,
+    )
+)
+def test_processes_that_share_a_ledger_give_the_same_scores(steps):
+    with tempfile.TemporaryDirectory() as state:
+        accounts = [Site(Config(), Path(state)).account() for _ in range(4)]
+        for who, extract, step in steps:
+            if step == "forget":
+                forgetting.forget(accounts[who], [extract.identity])
+            elif step == "save":
+                accounts[who].memory.save()
+            else:
+                accounts[who].teach(extract, step)
+        from_snapshot = scores(accounts[2])
+        for snapshot in Path(state).glob("snapshots/*"):
+            snapshot.unlink()
+        assert scores(accounts[0]) == scores(accounts[1]) == from_snapshot == scores(accounts[3])
+
+
+def test_forgetting_since_a_time_brings_back_what_was_replaced(ann):
+    before, counts = scores(ann), history.status(ann)
+    since = max(lesson.taught_at for lesson in ann.memory.lessons.in_force()) + 1e-4
+    for labels in (SPAM, filed("Oops")):
+        for extract in POOL[:12]:
+            ann.teach(extract, labels)
+    assert scores(ann) != before
+    forgetting.forget_batches(ann, history.chosen_lessons(ann, since, None), since)
+    assert (scores(ann), history.status(ann)) == (before, counts)
+
+
+def test_forgetting_a_whole_run_of_train_restores_the_scores_exactly(open_account):
+    account = open_account()
+    training.train(account, [str(SAMPLE / "Junk.mbox"), str(SAMPLE / "Work.mbox")])
+    before = scores(account)
+    training.train(account, [str(SAMPLE / "Receipts.mbox")])
+    assert scores(account) != before
+    forgetting.forget_batches(account, history.chosen_lessons(account, None, "receipts"), None)
+    assert scores(account) == before
+
+
+def test_teaching_twice_changes_nothing(ann):
+    raw = message("Odd")
+    assert ann.teach(read(raw), SPAM)
+    before = scores(ann), ann.memory.lessons.head()
+    assert not ann.teach(read(b"Received: by mx\n" + raw.replace(b"\r\n", b"\n")), SPAM)
+    assert training.train(ann, [str(SAMPLE)]).new == 0
+    assert (scores(ann), ann.memory.lessons.head()) == before
+
+
+def test_a_person_outranks_an_inference_and_ham_does_not_unsay_a_folder(ann):
+    extract = read(message())
+    ann.teach(extract, Labels(True, inferred=True))
+    assert ann.teach(extract, filed("Work"))
+    assert not ann.teach(extract, Labels(True, inferred=True))
+    assert not ann.teach(extract, HAM)
+    assert ann.taught(extract.identity) == filed("Work")
+
+
+def test_an_inference_weighs_less(ann):
+    odds = []
+    for inferred in (True, False):
+        ann.teach(read(arriving("choir")), Labels(True, inferred=inferred))
+        odds.append(ann.judge(read(arriving("choir-again"))).decision.log_odds)
+        forgetting.forget(ann, [ann.memory.lessons.latest(1)[0].identity])
+    assert ann.judge(read(arriving("choir-again"))).decision.log_odds < odds[0] < odds[1]
+
+
+def test_a_correction_changes_the_verdict_on_the_next_of_its_kind(ann):
+    assert ann.judge(read(arriving("choir-again"))).decision.verdict == "ham"
+    ann.teach(read(arriving("choir")), SPAM)
+    assert ann.judge(read(arriving("choir-again"))).decision.verdict == "spam"
+
+
+def test_a_new_folder_is_a_candidate_from_its_first_message(ann):
+    assert ann.judge(read(arriving("choir-again"))).decision.folder is None
+    ann.teach(read(arriving("choir")), filed("Choir"))
+    assert ann.judge(read(arriving("choir-again"))).decision.folder == "Choir"
+
+
+def test_with_one_class_nothing_is_junked_and_filing_works(open_account):
+    only_spam, only_folders = open_account("a"), open_account("b")
+    training.train(only_spam, [str(SAMPLE / "Junk.mbox")])
+    training.train(only_folders, [str(SAMPLE / "Receipts.mbox"), str(SAMPLE / "Travel.mbox")])
+    assert only_spam.judge(read(arriving("prize"))).decision.verdict == "ham"
+    assert only_folders.judge(read(arriving("order"))).decision.folder == "Receipts"
+    assert "taught some spam" in history.status(only_folders).needs[0]
+
+
+def test_a_message_unlike_anything_stays_even_with_a_single_folder(open_account):
+    account = open_account()
+    training.train(account, [str(SAMPLE / "Receipts.mbox")])
+    assert (
+        account.judge(read(message("Glacier survey", "Crampons needed.", to="sam@example.org"))).decision.folder is None
+    )
+
+
+def test_all_spam_then_all_ham_is_as_good_as_both_at_once(ann, open_account):
+    other = open_account("other")
+    training.train(other, [str(SAMPLE / "Junk.mbox")], SPAM)
+    training.train(other, [str(SAMPLE)])
+    assert scores(other) == scores(ann)
+
+
+def test_between_even_odds_and_the_threshold_it_is_unsure(trained, open_account):
+    raw = message("Claim your prize", "Dear user, confirm your password.", "claims@win-deals.example")
+    log_odds = open_account().judge(read(raw)).decision.log_odds
+    assert log_odds > 0
+    for factor, verdict in ((1.01, "unsure"), (0.99, "spam")):
+        decision = open_account(config=f"[spam]\nodds = {math.exp(log_odds) * factor}").judge(read(raw)).decision
+        assert (decision.verdict, decision.folder) == (verdict, None)
+
+
+def test_a_message_with_only_a_pdf_is_a_lesson(ann):
+    def scan():
+        return read(
+            message("", "%PDF", "scanner@copier.example", extra="Content-Type: application/pdf; name=scan.pdf\n")
+        )
+
+    ann.teach(scan(), filed("Scans"))
+    assert ann.judge(scan()).ranked[0][0] == "Scans"
+
+
+def test_several_labels_are_learned_and_can_all_be_applied(trained, open_account):
+    account = open_account(config="[folders]\nall_labels = true")
+    account.teach(read(arriving("choir")), Labels(False, ("Choir", "Music")))
+    decision = account.judge(read(arriving("choir-again"))).decision
+    assert {decision.folder, *decision.labels} == {"Choir", "Music"}
+    assert open_account(config="").judge(read(arriving("choir-again"))).decision.labels == ()
+
+
+def test_the_explanation_adds_up_to_the_odds(ann):
+    explanation = explain(ann, read(message("Next of kin!!!!", "Dear beneficiary, act now. Über 中文.")))
+    assert explanation.prior + sum(push.log_odds for push in explanation.pushes) == pytest.approx(
+        explanation.decision.log_odds, abs=1e-3
+    )
+    assert {"phrase: next of kin", "punctuation run: !!!!"} <= {push.text for push in explanation.pushes}
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:5000], lambda data: data[:-900] + b"x" + data[-899:], lambda data: b""]
+)
+def test_a_damaged_snapshot_is_rebuilt(ann, trained, open_account, damage):
+    before = scores(ann)
+    [snapshot] = trained.state.glob("snapshots/*")
+    snapshot.write_bytes(damage(snapshot.read_bytes()))
+    assert scores(open_account()) == before
+
+
+def test_lessons_from_other_features_are_learned_again_from_their_extracts(ann, open_account):
+    before = scores(ann)
+    with ann.memory.database.writing():
+        ann.memory.database.query("UPDATE accounts SET recipe = 'older'")
+        ann.memory.database.query("UPDATE lessons SET record = x'00'")
+    assert scores(open_account()) == before
+
+
+def test_lessons_taught_while_train_is_learning_are_kept(open_account):
+    account, other, newcomer = open_account(), open_account(), read(arriving("choir"))
+
+    def meanwhile(stage, done, total):
+        if (stage, done) == ("Learning", 100):
+            other.teach(newcomer, filed("Choir"))
+            other.teach(POOL[0], SPAM)
+            forgetting.forget(other, [POOL[-1].identity])
+
+    training.train(account, [str(SAMPLE)], progress=meanwhile)
+    assert (account.taught(POOL[0].identity), account.taught(POOL[-1].identity)) == (SPAM, None)
+    assert account.judge(read(arriving("choir-again"))).ranked[0][0] == "Choir"
+    assert scores(account) == scores(other)
+    account.memory._snapshot.unlink()
+    assert scores(account) == scores(open_account())
+
+
+def test_pruning_keeps_the_ledger_bounded_and_a_persons_corrections_last(trained, open_account):
+    account = open_account(config="[retention]\nlessons = 50\ndecisions = 3")
+    correction = read(arriving("order").replace(b"2025", b"2001"))
+    account.teach(correction, filed("Gifts"))
+    for _ in range(9):
+        account.record(account.judge(read(message())), "test", "")
+    forgetting.prune(account)
+    status = history.status(account)
+    assert (status.spam + status.ham, status.folders["Gifts"], len(account.decisions.latest(99))) == (49, 1, 3)
+
+
+def test_a_forgotten_lessons_extract_is_erased(ann):
+    extract = read(message())
+    ann.teach(extract, HAM)
+    ann.teach(extract, SPAM)
+    forgetting.forget(ann, [extract.identity])
+    ann.memory.save()
+    assert ann.memory.database.query("SELECT count(*) FROM lesson_samples") == [(320,)]
+
+
+def test_the_state_is_private_and_a_newer_one_is_left_alone(tmp_path):
+    with Filter(tmp_path / "state") as mail_filter:
+        mail_filter.teach(message(), spam=True)
+    assert {path.stat().st_mode & 0o077 for path in [tmp_path / "state", *(tmp_path / "state").rglob("*")]} == {0}
+    with closing(sqlite3.connect(tmp_path / "state/ledger.sqlite")) as ledger:
+        ledger.execute("PRAGMA user_version = 999")
+    with pytest.raises(MailfilterError, match="newer mailfilter"):
+        Filter(tmp_path / "state")
+
+
+def test_the_python_api_from_several_threads(trained):
+    with Filter(trained.state, account="ann") as mail_filter:
+        raws = [arriving("choir") for _ in range(8)]
+        threads = [threading.Thread(target=mail_filter.teach, args=[raw], kwargs={"folder": "Choir"}) for raw in raws]
+        for thread in threads:
+            thread.start()
+        assert mail_filter.judge(arriving("prize")).verdict == "spam"
+        for thread in threads:
+            thread.join()
+        assert mail_filter.explain(arriving("choir-again")).neighbours[0].folders == ("Choir",)
+        assert (mail_filter.forget(raws[0]), mail_filter.forget(raws[0])) == (True, False)
+        assert mail_filter.status().folders["Choir"] == 7

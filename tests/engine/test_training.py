@@ -1,0 +1,92 @@
+import email.utils
+
+import pytest
+
+from mailfilter.engine import history, training
+from mailfilter.engine.knowledge import CORRESPONDENT
+from mailfilter.engine.values import Labels
+from mailfilter.mail import maildir
+from mailfilter.mail.reader import read
+from tests.support.mail import SAMPLE, arriving, message
+
+
+@pytest.fixture
+def put(tmp_path):
+    def put(folder, raw, flags="S"):
+        (maildir.create(tmp_path / "Maildir", folder) / "cur" / f"{maildir.unique_name()}:2,{flags}").write_bytes(raw)
+        return read(raw).identity
+
+    put.root = str(tmp_path / "Maildir")
+    return put
+
+
+def test_each_folder_teaches_by_its_role(open_account, put):
+    shared = message()
+    expected = {
+        put("Work", message(), ""): Labels(False, ("Work",)),
+        put("Spam", message(), ""): Labels(True),
+        put("Archive/2024", message()): Labels(False),
+        put("INBOX", message()): Labels(False, ("INBOX",)),
+        put("INBOX", message(), ""): None,
+        put("INBOX", message(extra=f"Date: {email.utils.formatdate()}\n")): None,
+        put("Work", message(), "ST"): None,
+        put("Trash/Work", message()): None,
+        put("Drafts", message()): None,
+        put("Sent", message(sender="ann@example.org", to="kim@example.net, ann@example.org")): None,
+        **{put(folder, shared): Labels(False, ("A", "B")) for folder in ("INBOX", "A", "B")},
+    }
+    account = open_account()
+    training.train(account, [put.root])
+    assert {identity: account.taught(identity) for identity in expected} == expected
+    assert training.train(account, [put.root]).new == 0
+    known = [
+        CORRESPONDENT in account.sample(read(message(sender=who))).signals
+        for who in ("kim@example.net", "ann@example.org")
+    ]
+    assert known == [True, False]
+
+
+def test_calling_a_mailbox_ham_does_not_mean_its_junk(open_account, put):
+    unread, junk, account = put("INBOX", message(), ""), put("Junk", message()), open_account()
+    training.train(account, [put.root], Labels(False))
+    assert (account.taught(unread), account.taught(junk)) == (Labels(False), None)
+
+
+def test_our_own_unread_guess_is_not_evidence(ann, put):
+    raw = arriving("prize")
+    ann.record(ann.judge(read(raw)), "test", "moved")
+    identity = put("Junk", raw, "")
+    training.train(ann, [put.root])
+    assert ann.taught(identity) is None
+
+
+def test_in_an_index_a_label_has_no_role(open_account, tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_bytes(message())
+    (tmp_path / "x.index").write_text("Spam a\ntrash b\nham c\nham missing\n")
+    account, complaints = open_account(), []
+    training.train(account, [str(tmp_path / "x.index")], complain=complaints.append)
+    status = history.status(account)
+    assert (status.spam, status.ham, status.folders) == (1, 2, {"trash": 1})
+    assert complaints == ["missing: No such file or directory"]
+
+
+def test_folders_are_learned_in_date_order(ann):
+    lessons = sorted(
+        (lesson for lesson in ann.memory.lessons.in_force() if lesson.folders), key=lambda lesson: lesson.place
+    )
+    assert [lesson.sent_at for lesson in lessons] == sorted(lesson.sent_at for lesson in lessons)
+    assert history.rehearsal(ann).right > 150
+
+
+def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
+    def cut(stage, done, total):
+        if stage == "Learning":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        training.train(open_account(), [str(SAMPLE)], progress=cut)
+    account = open_account()
+    assert "320 lessons from an unfinished `train`" in history.status(account).needs[0]
+    training.train(account, [str(SAMPLE / "Junk.mbox")])
+    assert account.judge(read(arriving("order"))).decision.folder == "Receipts"

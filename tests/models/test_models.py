@@ -1,0 +1,69 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailfilter.features.spam import VIEW_BITS, Features
+from mailfilter.models import bayes
+from mailfilter.models.calibration import Calibration
+from mailfilter.models.postings import Postings
+from mailfilter.models.thresholds import cut_for
+
+
+def in_first_view(*ids):
+    return Features(np.array(ids, np.uint32), [0, *[len(ids)] * 4])
+
+
+def test_bayes_score_agrees_with_the_formula():
+    model = bayes.Bayes()
+    model.add(in_first_view(1, 2), True, [1000, 0, 0, 0])
+    model.add(in_first_view(2, 3), False, [1000, 0, 0, 0])
+    ratio = math.log((1000 + bayes.SMOOTHING) / bayes.SMOOTHING) ** (1 + bayes.EMPHASIS)
+    assert model.scores(in_first_view(1, 2, 2**VIEW_BITS - 1)) == pytest.approx(
+        [ratio / math.sqrt(3), 0, 0, 0], abs=1e-6
+    )
+
+
+def test_ten_times_more_of_one_class_does_not_tilt_a_shared_feature():
+    model = bayes.Bayes()
+    for spam in [True] * 1000 + [False] * 100:
+        model.add(in_first_view(7), spam, [1000, 0, 0, 0])
+    assert model.scores(in_first_view(7))[0] == pytest.approx(0, abs=0.01)
+
+
+def test_a_mistake_teaches_more_than_a_confirmation():
+    assert bayes.surprise([-3] * 4, True, 1)[0] > 20 * bayes.surprise([3] * 4, True, 1)[0]
+
+
+def test_calibration_finds_the_true_odds():
+    chance, calibration = np.random.default_rng(0), Calibration()
+    for place, score in enumerate(chance.normal(0, 2, 4000)):
+        calibration.add(place, score, chance.random() < 1 / (1 + math.exp(1 - 1.5 * score)), 1)
+    assert calibration.line == pytest.approx((1.5, -1), abs=0.15)
+
+
+def test_the_cut_follows_the_record():
+    confidence = np.linspace(0.5, 1, 1000)
+    assert cut_for(0.95, confidence, np.ones(1000)) == 0.5
+    assert 0.88 < cut_for(0.95, confidence, (confidence > 0.9) * 1.0) <= 0.9
+    assert 0.9 <= cut_for(0.95, confidence[:0], confidence[:0]) < 0.95
+    assert cut_for(0.95, confidence, np.zeros(1000)) > 1
+
+
+@given(st.lists(st.sets(st.integers(0, 9), min_size=1) | st.sampled_from(["remove", "flatten"]), max_size=25))
+def test_postings_agree_with_a_dictionary(steps):
+    postings, messages = Postings.empty(), {}
+    for row, step in enumerate(steps):
+        if step == "flatten":
+            postings = Postings(*postings.flat(None))
+        elif step != "remove":
+            messages[row] = np.array(sorted(step), np.uint32)
+            postings.add(row, messages[row], np.full(len(step), 9, np.uint8))
+        elif messages:
+            victim = list(messages)[len(messages) // 2]
+            postings.remove(victim, messages.pop(victim))
+    slow = [[row << 8 | 9 for row, terms in messages.items() if term in terms] for term in range(11)]
+    counts, entries = postings.latest(np.arange(11, dtype=np.uint32), 2)
+    assert (counts.tolist(), entries.tolist()) == (list(map(len, slow)), [entry for own in slow for entry in own[-2:]])

@@ -1,0 +1,63 @@
+"""Talking to a listener a line at a time."""
+
+import email
+import smtplib
+import socket
+
+from mailfilter.mail import maildir
+
+ANN = '[accounts.ann]\naddresses = ["ann@example.org"]\n'
+BOB = '[accounts.bob]\naddresses = ["bob@example.org"]\n'
+
+
+def listener(protocol, deliver=None, address="127.0.0.1:0", extra=""):
+    delivery = f'deliver = "{deliver}"\n' if deliver else ""
+    return f'[[listen]]\nprotocol = "{protocol}"\naddress = "{address}"\n{delivery}{extra}\n'
+
+
+def send(port, raw, to="ann@example.org", **options):
+    with smtplib.SMTP("127.0.0.1", port, "localhost", timeout=60) as smtp:
+        assert not smtp.sendmail("pat@example.net", to, raw, **options)
+    return raw
+
+
+def delivered(root):
+    """The folder and the bytes of each message in a Maildir."""
+    folders = maildir.folders(root) if root.exists() else {}
+    return [(name, file.read_bytes()) for name, path in folders.items() for file in sorted(path.glob("[cn][ue][rw]/*"))]
+
+
+def fields(raw):
+    return email.message_from_bytes(raw)
+
+
+class Dialogue:
+    def __init__(self, address):
+        self.socket = socket.socket(socket.AF_INET if isinstance(address, int) else socket.AF_UNIX)
+        self.socket.settimeout(60)
+        self.socket.connect(("127.0.0.1", address) if isinstance(address, int) else str(address))
+        self._lines = self.socket.makefile("rb")
+
+    def reply(self):
+        """All its lines; empty once the server has hung up."""
+        text = line = self._lines.readline()
+        while line[3:4] == b"-":
+            text += (line := self._lines.readline())
+        return text.decode()
+
+    def say(self, data, *expected):
+        self.socket.sendall(data if isinstance(data, bytes) else data.encode() + b"\r\n")
+        replies = [self.reply() for _ in expected]
+        assert [reply[: len(str(code))] for reply, code in zip(replies, expected, strict=True)] == list(
+            map(str, expected)
+        ), replies
+        return self
+
+    def begin(self, *recipients, hello="EHLO"):
+        """Up to the go-ahead for the data, in one pipelined write."""
+        lines = [f"{hello} a", "MAIL FROM:<>", *(f"RCPT TO:<{name}@example.org>" for name in recipients), "DATA"]
+        return self.say(b"", 220).say("\r\n".join(lines), *[250] * (len(lines) - 1), 354)
+
+    def close(self):
+        self._lines.close()
+        self.socket.close()

@@ -1,0 +1,34 @@
+"""Small messages for tests."""
+
+import itertools
+import time
+
+from mailfilter.files import shipped
+
+SAMPLE = shipped("sample_mail")
+_numbers = itertools.count()
+
+
+def message(subject="Hello", body="Some text.", sender="pat@example.net", to="ann@example.org", extra=""):
+    """A new message each time, with CRLF line ends."""
+    head = f"From: {sender}\nTo: {to}\nSubject: {subject}\nDate: Mon, 3 Mar 2025 10:15:00 +0100\n"
+    return f"{extra}{head}Message-ID: <{next(_numbers)}@example.net>\n\n{body}\n".replace("\n", "\r\n").encode()
+
+
+def arriving(kind):
+    """A new message like one of the demo's: order, flight, review, list, friend, prize, phish, choir, choir-again."""
+    [path] = (SAMPLE / ".arriving").glob(f"?-{kind}.eml")
+    return path.read_bytes().replace(b"Message-ID: <", b"Message-ID: <%d." % next(_numbers)).replace(b"\n", b"\r\n")
+
+
+def body_of(raw):
+    return raw.replace(b"\r\n", b"\n").partition(b"\n\n")[2]
+
+
+def eventually(probe, seconds=30):
+    """The first true value that `probe` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value

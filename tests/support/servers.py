@@ -1,0 +1,185 @@
+"""Real Dovecot and Postfix, on loopback, each in a folder of its own."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from imapclient import IMAPClient
+
+from tests.support.mail import eventually
+from tests.support.programs import REPOSITORY, free_port, is_listening
+
+PASSWORD = "correct hörse"
+EXIM = REPOSITORY / ".cache/exim/usr/sbin/exim4"
+
+
+def require(*programs, root=False):
+    missing = [str(name) for name in programs if not shutil.which(name)]
+    if missing or (root and os.geteuid()):
+        reason = f"needs {', '.join(missing)}: run .ci/install-servers" if missing else "needs root to start the server"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+class Dovecot:
+    """Any user logs in with PASSWORD."""
+
+    def __init__(self, home, extra="", separator=".", prefix="", capabilities=None, special_use=True):
+        require("dovecot", root=True)
+        self.home, self.separator, self.prefix = home, separator, prefix
+        self.imap, self.imaps, self.lmtp = free_port(), free_port(), free_port()
+        self.mail, self.log = home / "mail", home / "dovecot.log"
+        self.mail.mkdir()
+        shutil.chown(self.mail, "nobody", "nogroup")
+        boxes = "".join(f"mailbox {role} {{\nspecial_use = \\{role}\n}}\n" for role in ("Junk", "Sent", "Trash"))
+        (home / "dovecot.conf").write_text(f"""
+            base_dir = {home}/dovecot
+            state_dir = {home}/dovecot
+            log_path = {self.log}
+            protocols = imap lmtp
+            listen = 127.0.0.1
+            ssl = no
+            auth_username_format = %Ln
+            auth_failure_delay = 0
+            mail_fsync = never
+            mail_location = maildir:{self.mail}/%n
+            {f"imap_capability = IMAP4rev1 {capabilities}" if capabilities is not None else ""}
+            passdb {{\n driver = passwd-file\n args = username_format=any {home}/passwords\n mechanisms = plain\n }}
+            userdb {{\n driver = static\n args = uid=nobody gid=nogroup home={self.mail}/%n.h allow_all_users=yes\n }}
+            namespace inbox {{\n inbox = yes\n separator = {separator}\n prefix = {prefix}\n {boxes * special_use} }}
+            service imap-login {{
+                chroot =
+                inet_listener imap {{\n port = {self.imap}\n }}
+                inet_listener imaps {{\n port = {self.imaps}\n }}
+            }}
+            service anvil {{\n chroot =\n unix_listener anvil-auth-penalty {{\n mode = 0\n }}\n }}
+            service lmtp {{\n inet_listener {{\n port = {self.lmtp}\n }}\n }}
+            {extra}
+        """)
+        (home / "passwords").write_text(f"any:{{PLAIN}}{PASSWORD}\n")
+        self.start()
+
+    def start(self):
+        self._process = subprocess.Popen(["dovecot", "-F", "-c", self.home / "dovecot.conf"], start_new_session=True)
+        eventually(lambda: is_listening(self.lmtp) or self._process.poll() is not None)
+        assert self._process.poll() is None, "Dovecot did not start"
+
+    def stop(self):
+        """With its sessions, which would otherwise outlive it."""
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, 9)
+            self._process.wait()
+            (self.home / "dovecot/master.pid").unlink()
+            eventually(lambda: not is_listening(self.lmtp) and not is_listening(self.imap))
+
+    def user(self, name="ann"):
+        return User(self, name)
+
+
+class User:
+    """A person with a mail client. Folder names have "/" between levels."""
+
+    def __init__(self, server, name):
+        self._server, self.name = server, name
+        self.connect()
+
+    def connect(self):
+        self.client = IMAPClient("127.0.0.1", self._server.imap, ssl=False, timeout=30)
+        self.client.plain_login(self.name, PASSWORD)
+
+    def wire(self, folder):
+        return folder if folder == "INBOX" else self._server.prefix + folder.replace("/", self._server.separator)
+
+    def create(self, *folders):
+        for folder in folders:
+            self.client.create_folder(self.wire(folder))
+
+    def append(self, raw, folder="INBOX", flags=()):
+        self.client.append(self.wire(folder), raw, flags)
+        return raw
+
+    def contents(self):
+        """The folder, UID, bytes and flags of each message that is not marked as deleted."""
+        found = []
+        for flags, _, wire in self.client.list_folders():
+            if b"\\Noselect" not in flags:
+                self.client.select_folder(wire, readonly=True)
+                folder = wire.removeprefix(self._server.prefix).replace(self._server.separator, "/")
+                for uid, data in self.client.fetch(self.client.search("UNDELETED"), ["BODY.PEEK[]", "FLAGS"]).items():
+                    found.append((folder, uid, data[b"BODY[]"], set(data[b"FLAGS"]) - {b"\\Recent"}))
+        return found
+
+    def places(self, raw):
+        return sorted(folder for folder, _, data, _ in self.contents() if data.endswith(raw))
+
+    def select(self, raw, folder=None):
+        """Open the message's folder, and return its UID."""
+        [(name, uid)] = [each[:2] for each in self.contents() if each[2].endswith(raw) and folder in (None, each[0])]
+        self.client.select_folder(self.wire(name))
+        return uid
+
+    def copy(self, raw, target):
+        self.client.copy(self.select(raw), self.wire(target))
+
+    def delete(self, raw, folder=None):
+        self.client.add_flags(self.select(raw, folder), ["\\Deleted"])
+        self.client.expunge()
+
+    def move(self, raw, target):
+        self.client._imap.uid("MOVE", str(self.select(raw)), self.client._normalise_folder(self.wire(target)))
+
+    def flag(self, raw, *flags):
+        self.client.add_flags(self.select(raw), flags)
+
+
+class Postfix:
+    """It takes mail for anyone at example.org, and hands it to Dovecot."""
+
+    def __init__(self, home, dovecot, main="", master=""):
+        require("postfix", root=True)
+        self.port, self.log, self._config = free_port(), home / "postfix.log", home / "postfix"
+        for name in ("postfix", "queue", "data"):
+            (home / name).mkdir()
+        shutil.chown(home / "data", "postfix")
+        settings = f"""
+            compatibility_level = 3.6
+            queue_directory = {home}/queue
+            data_directory = {home}/data
+            maillog_file = {self.log}
+            maillog_file_prefixes = {home}
+            myhostname = mx.example.org
+            inet_interfaces = 127.0.0.1
+            inet_protocols = ipv4
+            mydestination =
+            alias_maps =
+            default_transport = error:nothing leaves this machine
+            relay_transport = $default_transport
+            smtp_dns_support_level = disabled
+            smtpd_peername_lookup = no
+            local_header_rewrite_clients =
+            in_flow_delay = 0
+            lmtp_line_length_limit = 0
+            queue_run_delay = 1s
+            minimal_backoff_time = 1s
+            maximal_backoff_time = 2s
+            virtual_mailbox_domains = example.org
+            virtual_transport = lmtp:inet:127.0.0.1:{dovecot.lmtp}
+            {main}
+        """
+        lines = {line.split()[0]: line.strip() for line in settings.splitlines() if line.strip()}
+        (self._config / "main.cf").write_text("\n".join(lines.values()) + "\n")
+        stock = (line.split() for line in Path("/usr/share/postfix/master.cf.dist").read_text().splitlines())
+        own = [[*words[:4], "n", *words[5:]] for words in stock if len(words) == 8 and words[1].startswith("unix")]
+        services = "".join(" ".join(words) + "\n" for words in own if words[7] != "pipe" and words[0][0] != "#")
+        (self._config / "master.cf").write_text(f"127.0.0.1:{self.port} inet n - n - - smtpd\n{services}{master}")
+        subprocess.run(["postfix", "-c", self._config, "start"], check=True)
+
+    def queue(self):
+        return subprocess.run(["postqueue", "-c", self._config, "-j"], capture_output=True).stdout.splitlines()
+
+    def flush(self):
+        subprocess.run(["postqueue", "-c", self._config, "-f"], check=True)
+
+    def stop(self):
+        subprocess.run(["postfix", "-c", self._config, "abort"], capture_output=True)

@@ -1,0 +1,195 @@
+"""What a move means, over IMAP and in the Maildir behind it."""
+
+import shutil
+import time
+
+import pytest
+
+from mailfilter.engine import history
+from mailfilter.engine.knowledge import CORRESPONDENT
+from mailfilter.mail.reader import read
+from tests.support.mail import arriving, message
+
+
+def test_our_own_moves_and_mail_that_nobody_looks_at_teach_nothing(scene):
+    raws = [scene.arrive(arriving(kind)) for kind in ("order", "list", "prize", "friend")]
+    scene.start()
+    assert [scene.user.places(raw) for raw in raws] == [["Receipts"], ["Lists/Python"], ["Junk"], ["INBOX"]]
+    assert [scene.taught(raw) for raw in raws] == [None] * 4
+    assert {frozenset(flags) for *_, flags in scene.user.contents()} == {frozenset()}
+
+
+def test_each_move_teaches_what_the_table_says(scene):
+    cases = [
+        ("friend", ["Junk"], "spam"),
+        ("phish", ["INBOX"], "INBOX"),
+        ("phish", ["Work"], "Work"),
+        ("phish", ["Archive"], "ham"),
+        ("prize", ["Trash"], None),
+        ("prize", ["Trash", "Work"], "Work"),
+        ("list", ["Work", "Travel"], "Travel"),
+        ("list", ["Work", "Trash"], "Work"),
+        ("review", ["INBOX"], "INBOX"),
+        ("choir", ["Archive"], "INBOX"),
+        ("order", ["Archive"], "ham"),
+        ("order", ["Work", "Archive"], "Work"),
+    ]
+    raws = [scene.arrive(arriving(kind)) for kind, _, _ in cases]
+    for raw, (_, folders, _) in zip(raws, cases, strict=True):
+        scene.move(raw, *folders)
+    assert [(scene.taught(raw), scene.user.places(raw)) for raw in raws] == [
+        (lesson, path[-1:]) for _, path, lesson in cases
+    ]
+
+
+def test_emptying_junk_teaches_nothing_and_what_was_learned_stays(scene):
+    ours, theirs = scene.arrive(arriving("prize")), scene.arrive(arriving("choir"))
+    scene.move(theirs, "Junk")
+    for raw in (ours, theirs):
+        scene.user.delete(raw)
+    scene.settle()
+    assert (scene.taught(ours), scene.taught(theirs)) == (None, "spam")
+
+
+def test_a_copy_teaches_both_folders_and_taking_one_off_leaves_the_other(scene):
+    raw = scene.arrive(arriving("order"))
+    scene.user.copy(raw, "Travel")
+    assert scene.settle().taught(raw) == "Receipts, Travel"
+    scene.user.delete(raw, "Travel")
+    assert scene.settle().taught(raw) == "Receipts"
+
+
+@pytest.mark.parametrize("delete_first", [True, False])
+def test_append_and_delete_is_a_move_in_either_order(scene, delete_first):
+    cases = [
+        ("order", "Receipts", "Work", "Work"),
+        ("flight", "Travel", "INBOX", "INBOX"),
+        ("prize", "Junk", "INBOX", "INBOX"),
+    ]
+    for kind, source, target, lesson in [*cases, ("choir", "INBOX", "Junk", "spam")]:
+        raw = scene.arrive(arriving(kind))
+        steps = [(scene.user.append, b"X-TUID: abc\r\n" + raw, target), (scene.user.delete, raw, source)]
+        for step, *arguments in steps[:: -1 if delete_first else 1]:
+            step(*arguments)
+            scene.settle()
+        assert (scene.taught(raw), scene.user.places(raw)) == (lesson, [target])
+
+
+def test_a_person_who_is_quicker_than_our_next_look_still_wins(scene):
+    raw = scene.user.append(arriving("order"))
+    assert scene.rounds.run(interrupted=lambda: True) is False
+    scene.move(raw, "INBOX")
+    assert (scene.taught(raw), scene.user.places(raw)) == ("INBOX", ["INBOX"])
+
+
+def test_reading_answering_and_flagging_are_inferences(scene):
+    cases = [
+        ("order", ["\\Seen"], "Receipts (inferred)"),
+        ("friend", ["\\Answered"], "INBOX (inferred)"),
+        ("list", ["\\Flagged"], "Lists/Python (inferred)"),
+        ("choir", ["$Junk"], "spam (inferred)"),
+        ("prize", ["NonJunk"], "ham (inferred)"),
+        ("flight", ["Junk", "$NotJunk"], None),
+    ]
+    raws = [scene.arrive(arriving(kind)) for kind, _, _ in cases]
+    for raw, (_, flags, _) in zip(raws, cases, strict=True):
+        scene.user.flag(raw, *flags)
+    scene.settle()
+    assert [scene.taught(raw) for raw in raws] == [lesson for *_, lesson in cases]
+
+
+def test_reading_teaches_only_after_some_days(stage, monkeypatch):
+    scene = stage().start()
+    raw = scene.arrive(arriving("order"), flags=["\\Seen"])
+    assert scene.taught(raw) is None
+    later = time.time() + 3.1 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert scene.settle().taught(raw) == "Receipts (inferred)"
+
+
+def test_delivery_by_sieve_is_inferred_at_most_and_not_half_of_a_move(scene):
+    filed, junked, both = (
+        scene.arrive(arriving("order"), "Work"),
+        scene.arrive(arriving("friend"), "Junk"),
+        arriving("list"),
+    )
+    scene.user.append(both, "Work")
+    scene.arrive(both)
+    assert [scene.taught(raw) for raw in (filed, junked, both)] == [None] * 3
+    scene.user.flag(filed, "\\Seen")
+    assert (scene.settle().taught(filed), scene.user.places(filed)) == ("Work (inferred)", ["Work"])
+
+
+def test_a_second_delivery_of_junked_spam_is_no_rescue(scene):
+    raw = arriving("prize")
+    scene.arrive(b"Received: first\r\n" + raw)
+    scene.arrive(b"Received: second\r\n" + raw)
+    assert scene.taught(raw) is None
+
+
+def test_two_messages_with_the_same_headers_are_told_apart(scene):
+    one = scene.arrive(message(body="one"))
+    two = scene.arrive(one.replace(b"one", b"two"), "Work")
+    scene.move(one, "Junk")
+    assert (scene.taught(one), scene.taught(two)) == ("spam", None)
+
+
+@pytest.mark.parametrize("with_mail", [True, False])
+def test_lessons_follow_a_renamed_folder(scene, with_mail):
+    inside = [scene.arrive(arriving("order")) for _ in range(with_mail)]
+    scene.user.client.rename_folder("Receipts", "Money.Belege ä")
+    scene.settle()
+    assert scene.user.places(scene.arrive(arriving("order"))) == ["Money/Belege ä"]
+    assert history.status(scene.account).folders["Money/Belege ä"] == 45
+    assert not any(map(scene.taught, inside))
+
+
+@pytest.mark.parametrize("how", ["delete_folder", "rename_folder"])
+def test_a_deleted_folder_is_never_a_target_and_is_not_made_again(scene, how):
+    inside = scene.arrive(arriving("order"))
+    getattr(scene.user.client, how)("Receipts", *["Trash.Receipts"] * (how == "rename_folder"))
+    scene.settle()
+    assert scene.user.places(scene.arrive(arriving("order"))) == ["INBOX"]
+    assert scene.account.judge(read(arriving("order"))).decision.folder is None
+    assert (scene.taught(inside), scene.user.client.folder_exists("Receipts")) == (None, False)
+
+
+def test_mail_from_before_the_first_start_is_left_alone_but_its_moves_teach(stage):
+    scene = stage(site="[watch]\nsettle_days = 0")
+    spam, old = scene.user.append(arriving("prize"), flags=["\\Seen"]), scene.user.append(arriving("order"), "Work")
+    scene.start().stop()
+    scene.user.move(old, "INBOX")
+    new = scene.user.append(arriving("order"))
+    scene.start()
+    assert [(scene.user.places(raw), scene.taught(raw)) for raw in (spam, old, new)] == [
+        (["INBOX"], None),
+        (["INBOX"], "INBOX"),
+        (["Receipts"], None),
+    ]
+
+
+def test_a_renumbered_mailbox_teaches_nothing_and_moves_nothing_old(stage):
+    scene = stage()
+    old = scene.user.append(arriving("prize"))
+    filed = scene.start().arrive(arriving("order"))
+    validity = scene.user.client.folder_status("INBOX")[b"UIDVALIDITY"]
+    new = scene.user.append(arriving("flight"))
+    scene.dovecot.stop()
+    for file in scene.dovecot.mail.rglob("dovecot*"):
+        if file.name.startswith(("dovecot.", "dovecot-uidlist")):
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
+    scene.dovecot.start()
+    scene.user.connect()
+    scene.start()
+    assert scene.user.client.folder_status("INBOX")[b"UIDVALIDITY"] != validity
+    assert [(scene.user.places(raw), scene.taught(raw)) for raw in (old, filed, new)] == [
+        (["INBOX"], None),
+        (["Receipts"], None),
+        (["Travel"], None),
+    ]
+
+
+def test_sent_mail_tells_who_the_correspondents_are(scene):
+    scene.arrive(message(sender="ann@example.org", to="Kim <kim@example.net>"), "Sent")
+    scene.account.memory.refresh_names()
+    assert CORRESPONDENT in scene.account.sample(read(message(sender="kim@example.net"))).signals
