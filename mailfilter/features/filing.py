@@ -12,7 +12,6 @@ from mailfilter.mail.extract import Extract
 
 FIELDS = ("sender", "people", "subject", "thread", "body")
 FIELD_SHIFT = 29  # a term is its field's number, then 29 bits of hash
-BODY_CHARS = 1200  # more is slower, and mostly quoted text
 STEM_BYTES = 6  # cutting words short does as well as a stemmer, in any language
 
 _REPLY_PREFIXES = re.compile(r"^(?:\W{0,3}(?:re|fwd?|aw|wg|sv|vs|tr|r|rv|res|antw|回复|转发)(?:\[\d+\])? ?[:：])+")
@@ -41,7 +40,7 @@ def filing_terms(extract: Extract) -> Terms:
         thread += _ANGLED.findall(headers.get("message-id", ""))[:1]
     names = " ".join(name for _, name in extract.attachments)
     head = subject.encode()
-    found = words(head + f" {names} {undisguise(extract.text[:BODY_CHARS])[0]}".lower().encode(), STEM_BYTES)
+    found = words(head + f" {names} {undisguise(extract.text)[0]}".lower().encode(), STEM_BYTES)
     in_subject = found.hashes[: found.starts.searchsorted(len(head))]
     named = np.array([crc32(name.encode()) for name in origin + people + thread], np.uint64)
     before_subject = len(origin) + len(people)

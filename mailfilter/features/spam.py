@@ -20,7 +20,8 @@ from mailfilter.mail.extract import Extract
 VIEWS = ("header", "body", "sender and subject", "opening")
 HEADER, BODY, TITLE, OPENING = range(len(VIEWS))
 VIEW_BITS = 20  # a feature is its view's number, then this many bits of hash
-GRAM_BYTES = 2500
+HEADER_GRAM_BYTES = 1200  # with the other two: more is slower, and no better
+GRAM_BYTES = 2000
 OPENING_BYTES = 200
 
 _MIX_32 = np.uint32(0x9E3779B1)
@@ -68,7 +69,7 @@ def _lay_out(extract: Extract, signals: Sequence[str]) -> _Layout:
     text = found.hashes[first_text_word:]
     named = np.array([crc32(signal.encode()) for signal in signals], np.uint64)
     wide = np.concatenate((salts[:-3], found.hashes + salts.take(owners), text[:-1] * MIX + text[1:], named))
-    runs = [(0, min(links_at, GRAM_BYTES)), (subject_at, subject_at + GRAM_BYTES), (from_at, text_at)]
+    runs = [(0, min(links_at, HEADER_GRAM_BYTES)), (subject_at, subject_at + GRAM_BYTES), (from_at, text_at)]
     runs.append((text_at, text_at + OPENING_BYTES))
     grams = [four_grams(data[start:end]) for start, end in runs]
     ids = np.concatenate(((wide * MIX >> np.uint64(32)).astype(np.uint32), *grams))

@@ -14,7 +14,7 @@ MAX_PARTS = 200
 CONTENT_BYTES = 4096  # of decoded body in the identity
 
 _MAX_MARKS = 1000
-_SMALL = 16 * 1024  # no message this short can be slow
+_SMALL = 64 * 1024  # no message this short can be slow
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^:\n][^\n]*\n)?")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
 _HEADER_END = re.compile(rb"\n\r?\n")
@@ -87,6 +87,12 @@ def _charset(content_type: str) -> str:
     return found[1].lower() if found else ""
 
 
+def _label(fields: dict[str, list[str]]) -> str:
+    """The parser's map of fields minds letter case."""
+    values = fields.get("Content-Type") or next((v for name, v in fields.items() if name.lower() == "content-type"), [""])
+    return _charset(values[0])
+
+
 def _collect(root: PyLazyMimePart, message: Message) -> None:
     pending = [root]
     decoded = 0
@@ -99,8 +105,7 @@ def _collect(root: PyLazyMimePart, message: Message) -> None:
         is_body = _is_body(content_type, node.filename, node.disposition)
         content = (node.content or b"") if is_body or decoded < 2 * CONTENT_BYTES else b""
         decoded += len(content)
-        label = next((values[0] for name, values in node.headers.items() if name.lower() == "content-type"), "")
-        message.parts.append(Part(content_type, node.filename, is_body, content, _charset(label)))
+        message.parts.append(Part(content_type, node.filename, is_body, content, _label(node.headers) if is_body else ""))
 
 
 def _plain_body(raw: bytes) -> Part:

@@ -7,10 +7,11 @@ from functools import lru_cache
 from mailfilter.mail import mime
 from mailfilter.mail.extract import Extract
 
-TEXT_CHARS = 3000
+TEXT_CHARS = 2500
 _HIDDEN_CHARS = 300
 _MARKUP_CHARS = 800
 _HTML_BYTES = 100_000
+_HTML_FIRST_TRY = 12_000  # characters; most mail has said enough by then
 _MAX_FIELDS = 100
 _MAX_ATTACHMENTS = 20
 _MAX_URLS = 20
@@ -56,7 +57,10 @@ def read(raw: bytes) -> Extract:
     if html:  # a mail client shows the HTML, so a harmless plain twin beside it counts for nothing
         from mailfilter.mail.html import read_html
 
-        page = read_html(html.replace("\r\n", "\n"))
+        html = html.replace("\r\n", "\n")
+        page = read_html(html[:_HTML_FIRST_TRY])
+        if len(html) > _HTML_FIRST_TRY and len(_start(page.text, TEXT_CHARS, 20)) < TEXT_CHARS // 3:
+            page = read_html(html)
         text, hidden = _start(page.text, TEXT_CHARS, 20), _start(page.hidden, _HIDDEN_CHARS, 20)
         markup = _start(page.markup, _MARKUP_CHARS)
         links = [(target.strip()[:100], _start(shown, 60)) for target, shown in page.links]
@@ -76,7 +80,10 @@ def read(raw: bytes) -> Extract:
 
 def _start(text: str, chars: int, slack: int = 2) -> str:
     """The first characters, with single spaces. `slack` allows for the white space that goes."""
-    return " ".join(text[: slack * chars].replace("\r", "").split())[:chars]
+    enough = " ".join(text[: chars + chars // 4].split())
+    if len(enough) < chars < len(text):
+        enough = " ".join(text[: 2 * slack * chars].split(None, chars // 2)[: chars // 2])
+    return enough[:chars]
 
 
 @lru_cache(maxsize=4096)
@@ -105,7 +112,7 @@ def _content_digest(parts: list[mime.Part]) -> bytes:
     content = b""
     for part in parts:
         start = part.content[: 4 * mime.CONTENT_BYTES]
-        if part.is_body and not start.isascii():
+        if part.is_body and part.charset != "utf-8" and not start.isascii():
             start = part.text(4 * mime.CONTENT_BYTES).encode(errors="replace")
         content += start.translate(None, _NOT_CONTENT)
         if len(content) >= mime.CONTENT_BYTES:

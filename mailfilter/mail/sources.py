@@ -23,6 +23,7 @@ _STATUS_FLAGS = {"R": "\\seen", "A": "\\answered", "F": "\\flagged", "D": "\\del
 _NOT_MAIL = re.compile(
     r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^(?:\.|dovecot|subscriptions$)"
 )
+_GLANCE = 64 * 1024  # bytes; most single messages are known for such by one read
 _STRAY = "skipped, since it does not start with a header"
 _FOLDER_SUFFIX = re.compile(r"\.(?:sbd|mbox|mbx)$", re.IGNORECASE)
 
@@ -136,13 +137,14 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
         return
     try:
         with open(single.path, "rb", buffering=0) as file:
-            start = file.read(512)
-            if start.lstrip().startswith(b"From "):
+            start = file.read(_GLANCE)
+            stem = _FOLDER_SUFFIX.sub("", name)
+            # One message with a From line is a folder only if its name looks like a folder's.
+            is_folder = "." not in stem and not stem.isdecimal()
+            if start[:100].lstrip().startswith(b"From ") and (is_folder or len(start) == _GLANCE or b"\nFrom " in start):
                 with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                    found = list(_in_mbox(data, single, (*levels, _FOLDER_SUFFIX.sub("", name))))
-                # One message with a From line is a folder only if its name looks like a folder's.
-                is_folder = len(found) > 1 or not re.search(r"\.|^\d+$", _FOLDER_SUFFIX.sub("", name))
-                yield from found if is_folder else [single]
+                    found = list(_in_mbox(data, single, (*levels, stem)))
+                yield from found if is_folder or len(found) > 1 else [single]
             elif named or _FIELD.match(start):
                 yield single
             elif start:

@@ -3,38 +3,39 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.features.filing import FIELDS
+
 Floats = NDArray[np.float64]
 
-# Each input: its name, the part of PERC that it belongs to, the floor under its logarithm (0: taken as it is),
-# and its starting weight. benchmarks/fit_mixing.py fits those weights.
+# The inputs, each with the part of PERC that it belongs to, and the floor under its logarithm (0: taken as it is).
 INPUTS = (
-    ("sender", "centroid", 0.02, 0.1),
-    ("people", "centroid", 0.02, 0.5),
-    ("subject", "centroid", 0.02, 1.0),
-    ("thread", "centroid", 0.02, 0.1),
-    ("body", "centroid", 0.02, 2.0),
-    ("sender", "neighbours", 0, 1.0),
-    ("people", "neighbours", 0, 1.0),
-    ("subject", "neighbours", 0, 0.5),
-    ("thread", "neighbours", 0, 1.0),
-    ("body", "neighbours", 0, 1.0),
-    ("share of the vote", "neighbours", 0, 0.5),
-    ("vote", "neighbours", 0.002, 0.5),
-    ("nearest", "neighbours", 0, 1.0),
-    ("vote of past surprises", "neighbours", 0, 1.0),
-    ("filings since its last", "use", 1, -0.5),
-    ("size", "use", 1, -1.0),
-    ("used lately", "use", 0, 0.5),
-    ("follows the last folder", "use", 0.001, 0.7),
+    *((f"{field}: centroid", "centroid", 0.02) for field in FIELDS),
+    *((f"{field}: share of the recent messages with its terms", "centroid", 0.01) for field in FIELDS),
+    *((f"{field}: nearest", "neighbours", 0) for field in FIELDS),
+    ("vote", "neighbours", 0.002),
+    ("share of the vote", "neighbours", 0),
+    ("nearest", "neighbours", 0),
+    ("vote of past surprises", "neighbours", 0),
+    ("filings since its last", "use", 1),
+    ("size", "use", 1),
+    ("used lately", "use", 0),
+    ("follows the last folder", "use", 0.001),
 )
-NONE_OF_THEM = -4.0
-DEFAULTS = np.array([*(weight for *_, weight in INPUTS), NONE_OF_THEM])
-NEAREST = 12  # the index of that input
+CENTROID, RECENT_SHARE, FIELD_NEAREST = slice(0, 5), slice(5, 10), slice(10, 15)
+VOTE, VOTE_SHARE, NEAREST, SURPRISES = range(15, 19)
+USE = slice(19, 23)
 
-STEP = 0.1  # larger follows an account's habits sooner, and is noisier
-PULL = 0.001  # back towards the defaults, each lesson
+# The weights that an account starts from, and last the score of "none of them". benchmarks/fit_mixing.py fits them.
+DEFAULTS = np.array([0.5, 1.16, 1.16, 0.1, 2.91, 0.1, 0.38, 0.1, 0.1, 0.17, 0.1, 0.1, 0.1, 0.1, 0.1, 0.59, 0.1, 0.1, 0.1, -0.46, -0.96, -0.71, 1.31, -10.34])
 
-_FLOORS = np.array([floor for _, _, floor, _ in INPUTS])
+# A rough score from a few raw inputs picks the candidates.
+PROMISING = np.array([CENTROID.stop - 1, RECENT_SHARE.stop - 1, VOTE_SHARE, NEAREST, SURPRISES, USE.start + 2])
+PROMISE = np.array([[1], [1], [1], [1], [2], [0.1]])
+
+STEP = 0.15  # larger follows an account's habits sooner, and is noisier
+PULL = 0.0001  # back towards the defaults, each lesson
+
+_FLOORS = np.array([floor for _, _, floor in INPUTS])
 _LOGGED = _FLOORS > 0
 
 
@@ -62,5 +63,5 @@ def adapted(weights: Floats, inputs: NDArray[np.float32], truth: int, strength: 
 def parts(inputs: NDArray[np.float32], weights: Floats) -> Floats:
     """(classes, 3): what the centroid, the neighbours and recent use add to each score, beside the average class."""
     terms = (inputs - inputs.mean(axis=0)) * weights[:-1]
-    owners = np.array([part for _, part, _, _ in INPUTS])
+    owners = np.array([part for _, part, _ in INPUTS])
     return np.column_stack([terms[:, owners == part].sum(axis=1) for part in ("centroid", "neighbours", "use")])

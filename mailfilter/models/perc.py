@@ -20,18 +20,20 @@ from mailfilter.models.table import Arrays, Table
 
 Class = tuple[int, ...]  # folder numbers
 Floats = NDArray[np.float64]
+Indexes = NDArray[np.intp]
 
-NEIGHBOURS = 15
-CANDIDATES = 8
-MEMORY = 64  # messages read for each term, the latest: this keeps judging as fast at 100,000 as at 1,000
-HALF_LIFE = 150  # messages; shorter follows drift faster and forgets rare folders sooner
+NEIGHBOURS = 30
+CANDIDATES = 12
+QUERY_TERMS = 50  # the weightiest of a message; the rest cost time and change little
+MEMORY = 48  # messages read for each term, the latest: this keeps judging as fast at 100,000 as at 1,000
+HALF_LIFE = 300  # messages; shorter follows drift faster and forgets rare folders sooner
 AGE_FLOOR = 0.35  # what the oldest message still counts for
-IDF_POWER = 1.5
+IDF_POWER = 2  # above 1, rare terms such as a project's name count for more
 FIELD_WEIGHTS = np.array([1, 1, 1, 1, 4]) / 8
 _RECENT = 400  # filings that say which folders are in use
 _SHARPNESS = 8  # of the softmax that gives a lesson its surprise
 _FULL = (1 << WEIGHT_BITS) - 1
-_DECAY = 0.5 ** (np.arange(20 * HALF_LIFE) / HALF_LIFE)
+_DECAY = 0.5 ** (np.arange(12 * HALF_LIFE) / HALF_LIFE)
 _LATELY = 0.3 * 0.7 ** np.arange(_RECENT)[::-1]
 _NO_CLASS = 0
 
@@ -67,13 +69,13 @@ class Ranking(NamedTuple):
     neighbours: NDArray[np.intp]  # rows, nearest first
     similarities: Floats
     weights: Floats  # the message's own vector
-    margins: Floats  # the surprise-weighted vote of each candidate
 
 
 class _Usage(NamedTuple):
     inputs: Floats  # (4, classes)
-    latest: NDArray[np.intp]  # each class's last row
-    sizes: Floats
+    classes: Indexes  # those that have lessons, the latest used first
+    names: list[Class]
+    root_sizes: Floats
     now: int
     mixing: Floats
 
@@ -121,69 +123,72 @@ class Perc:
         return arrays | {f"row.{name}": column for name, column in rows.items()}
 
     def rank(self, message: Terms) -> Ranking:
-        rows, usage = self.rows, self._usage
-        fields, classes = len(FIELDS), len(self._classes)
-        # One item a term of the message.
-        frequency, entries = self._postings.latest(message.terms, MEMORY)
+        frequency = self._postings.frequencies(message.terms)
         field = (message.terms >> FIELD_SHIFT).astype(np.intp)
         weights = (1 + np.log(message.counts)) * np.log((self._count + 2) / (frequency + 1)) ** IDF_POWER
-        weights /= np.sqrt(np.bincount(field, weights * weights, fields)).take(field)
+        weights /= np.sqrt(np.bincount(field, weights * weights)).take(field)
         if not self._count:
-            return Ranking(
-                [], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights, weights[:0]
-            )
-        read = np.minimum(frequency, MEMORY)
-        # One item an entry: a filed message that shares a term.
-        row = (entries >> WEIGHT_BITS).astype(np.intp)
-        product = (entries & _FULL) * (weights / _FULL).repeat(read)
-        in_field = field.repeat(read)
-        cell = in_field * classes + rows["kind"].take(row)
-        centroid = np.bincount(cell, product * (frequency / np.maximum(read, 1)).repeat(read), fields * classes)
-        # One item a filed message. Numbering them through a scratch array saves a sort.
-        number = np.empty(len(rows), np.intp)
-        number[row] = np.arange(len(row))
-        met = row[number.take(row) == np.arange(len(row))]
-        number[met] = np.arange(len(met))
-        slot = number.take(row)
-        kind = rows["kind"].take(met)
-        age = _DECAY.take(usage.now - rows["tick"].take(met), mode="clip")
-        age = (AGE_FLOOR + (1 - AGE_FLOOR) * age) * rows["strength"].take(met)
-        cosine = np.bincount(in_field * len(met) + slot, product, fields * len(met)).reshape(fields, -1)
-        similarity = np.bincount(slot, product * FIELD_WEIGHTS.take(in_field), len(met))
-        closeness = similarity * similarity * age
-        near = (-closeness).argpartition(NEIGHBOURS)[:NEIGHBOURS] if len(met) > NEIGHBOURS else np.arange(len(met))
-        near = near[(-closeness[near]).argsort(kind="stable")]
-        # One column a class, in the order of mixing.INPUTS.
-        inputs = np.zeros((len(mixing.INPUTS), classes))
-        inputs[:fields] = centroid.reshape(fields, classes) / np.sqrt(usage.sizes)
-        nearest = (np.arange(fields, 2 * fields)[:, None] * classes + kind).ravel()
-        np.maximum.at(inputs.ravel(), nearest, (cosine * age).ravel())
-        votes = np.bincount(kind[near], closeness[near], classes)
-        inputs[10], inputs[11] = votes / (closeness[near].sum() + 0.01), votes
-        np.maximum.at(inputs[12], kind, similarity)
-        rivals = rows["kind"].take(rows["rival"].take(met))
-        inputs[13] = np.bincount(kind, similarity * rows["surprise"].take(met), classes)
-        inputs[13] -= np.bincount(rivals, similarity * rows["rival_surprise"].take(met), classes)
-        inputs[14:] = usage.inputs
-        promise = inputs[10] + inputs[12] + 2 * inputs[13] + inputs[4] + 0.1 * inputs[16]
-        best = np.lexsort((-usage.latest, -promise, usage.latest < 0))[
-            : min(CANDIDATES, np.count_nonzero(usage.latest >= 0))
-        ]
+            return Ranking([], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights)
+        asked = frequency.nonzero()[0]
+        if len(asked) > QUERY_TERMS:
+            asked = asked[(-weights[asked]).argsort(kind="stable")[:QUERY_TERMS]]
+        inputs, neighbours, similarities = self._inputs(message.terms[asked], field[asked], weights[asked], frequency[asked])
+        usage = self._usage
+        promise = (inputs[mixing.PROMISING] * mixing.PROMISE).sum(axis=0)[usage.classes]
+        best = usage.classes[(-promise).argsort(kind="stable")[:CANDIDATES]]
         chosen = mixing.scaled(inputs.T[best])
-        names = self._names
-        return Ranking(
-            [names[index] for index in best.tolist()],
-            mixing.probabilities(chosen, usage.mixing)[:-1].tolist(),
-            chosen,
-            met[near],
-            similarity[near],
-            weights,
-            inputs[13, best],
-        )
+        probabilities = mixing.probabilities(chosen, usage.mixing)[:-1].tolist()
+        return Ranking([usage.names[n] for n in best.tolist()], probabilities, chosen, neighbours, similarities, weights)
+
+    def _inputs(self, terms: NDArray[np.uint32], field: Indexes, weights: Floats, frequency: Indexes) -> tuple[Floats, Indexes, Floats]:
+        """(mixing.INPUTS, classes), then the nearest rows and their similarities."""
+        rows, usage = self.rows, self._usage
+        fields, classes = len(FIELDS), len(self._classes)
+        read = np.minimum(frequency, MEMORY)
+        entries = self._postings.latest(terms, read)
+
+        # One item an entry: a term that a filed message shares. Numbering the messages in a scratch array saves a sort.
+        row = (entries >> WEIGHT_BITS).astype(np.intp)
+        number, each = np.empty(len(rows), np.intp), np.arange(len(row))
+        number[row] = each
+        met = row.compress(number.take(row) == each)
+        number[met] = each[: len(met)]
+        slot, term = number.take(row), np.arange(len(terms)).repeat(read)
+        in_field = field.take(term)
+        product = (entries & _FULL) * (weights / _FULL).take(term)
+
+        # One item a filed message that was met.
+        kind = rows["kind"].take(met)
+        youth = _DECAY.take(usage.now - rows["tick"].take(met), mode="clip")
+        trust = (AGE_FLOOR + (1 - AGE_FLOOR) * youth) * rows["strength"].take(met)
+        in_cell = in_field * len(met) + slot
+        cosine = np.bincount(in_cell, product, fields * len(met))  # (fields, met), flat
+        similarity = np.bincount(slot, product * FIELD_WEIGHTS.take(in_field), len(met))
+        closeness = similarity * similarity * trust
+        near = closeness.argpartition(-NEIGHBOURS)[-NEIGHBOURS:] if len(met) > NEIGHBOURS else each[: len(met)]
+        near = near[(-closeness[near]).argsort(kind="stable")]
+
+        # One column a class.
+        inputs = np.zeros((len(mixing.INPUTS), classes))
+        cell = in_field * classes + kind.take(slot)
+        summed = np.bincount(cell, product * (frequency / read).take(term), fields * classes)
+        inputs[mixing.CENTROID] = summed.reshape(fields, classes) / usage.root_sizes
+        lately = youth.take(slot)
+        lately *= (weights * weights / (np.bincount(term, lately, len(terms)) + 0.5)).take(term)
+        inputs[mixing.RECENT_SHARE] = np.bincount(cell, lately, fields * classes).reshape(fields, classes)
+        np.maximum.at(inputs[mixing.FIELD_NEAREST].ravel(), cell, cosine.take(in_cell) * trust.take(slot))
+        votes = inputs[mixing.VOTE] = np.bincount(kind[near], closeness[near], classes)
+        inputs[mixing.VOTE_SHARE] = votes / (closeness[near].sum() + 0.01)
+        np.maximum.at(inputs[mixing.NEAREST], kind, similarity)
+        rivals = rows["kind"].take(rows["rival"].take(met))
+        inputs[mixing.SURPRISES] = np.bincount(kind, similarity * rows["surprise"].take(met), classes)
+        inputs[mixing.SURPRISES] -= np.bincount(rivals, similarity * rows["rival_surprise"].take(met), classes)
+        inputs[mixing.USE] = usage.inputs
+        return inputs, met[near], similarity[near]
 
     def weigh(self, message: Terms, ranking: Ranking, guess: Guess, folders: Class, strength: float) -> Filed:
         """The record of a lesson: `ranking` is the message's now, and `guess` what we thought when it came."""
-        votes = dict(zip(ranking.classes, np.exp(_SHARPNESS * ranking.margins.clip(-5, 5)).tolist(), strict=True))
+        votes = dict(zip(ranking.classes, np.exp(_SHARPNESS * ranking.inputs[:, mixing.SURPRISES].clip(-5, 5).astype(float)).tolist(), strict=True))
         total = math.fsum(votes.values()) + 1
         own = votes.pop(folders, 0)
         rival = max(votes, key=votes.__getitem__, default=None)
@@ -246,7 +251,6 @@ class Perc:
     def _changed(self, count: int) -> None:
         self._count += count
         self.__dict__.pop("_usage", None)
-        self.__dict__.pop("_names", None)
 
     def _row_at(self, tick: int) -> int | None:
         ticks, kinds = self.rows["tick"], self.rows["kind"]
@@ -261,15 +265,12 @@ class Perc:
         return (self.rows["kind"][start:].nonzero()[0] + start)[-length:]
 
     @cached_property
-    def _names(self) -> list[Class]:
-        return list(self._classes)
-
-    @cached_property
     def _usage(self) -> _Usage:
         """How each class has been used: the inputs that do not depend on the message."""
         classes, sizes = len(self._classes), np.maximum(self._sizes, 1.0)
+        in_use = (-self._latest).argsort()[: np.count_nonzero(self._sizes)]
         if not self._count:
-            return _Usage(np.zeros((4, classes)), self._latest, sizes, 0, mixing.DEFAULTS)
+            return _Usage(np.zeros((4, classes)), in_use, [], sizes, 0, mixing.DEFAULTS)
         recent = self._live_tail(_RECENT)
         kinds, now = self.rows["kind"][recent], int(self.rows["tick"][recent[-1]])
         followers = kinds[1:][kinds[:-1] == kinds[-1]]
@@ -279,4 +280,5 @@ class Perc:
             np.bincount(kinds, _LATELY[-len(kinds) :], classes),
             (np.bincount(followers, minlength=classes) + 0.3) / (len(followers) + 3),
         )
-        return _Usage(np.array(inputs), self._latest, sizes, now, self.rows["mixing"][recent[-1]].astype(float))
+        weights = self.rows["mixing"][recent[-1]].astype(float)
+        return _Usage(np.array(inputs), in_use, list(self._classes), np.sqrt(sizes), now, weights)

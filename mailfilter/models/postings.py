@@ -31,12 +31,22 @@ class Postings:
     def size(self) -> int:
         return self._terms.nbytes + self._ends.nbytes + self._entries.nbytes + _OVERHEAD_BYTES * len(self._changed)
 
-    def latest(self, terms: Terms, limit: int) -> tuple[NDArray[np.intp], Entries]:
-        """How many messages have each term, and the last `limit` entries of each, end to end."""
-        lists = self._lists(terms)
-        start = -limit * _ENTRY_BYTES
-        entries = np.frombuffer(b"".join([entries[start:] for entries in lists]), np.uint32)
-        return np.fromiter(map(len, lists), np.intp, len(lists)) // _ENTRY_BYTES, entries
+    def frequencies(self, terms: Terms) -> NDArray[np.intp]:
+        """How many messages have each term."""
+        starts, ends = self._spans(terms)
+        counts = (ends - starts).astype(np.intp)
+        if changed := self._changed:
+            own = zip(terms.tolist(), counts.tolist(), strict=True)
+            return np.array([len(changed[t]) // _ENTRY_BYTES if t in changed else n for t, n in own], np.intp)
+        return counts
+
+    def latest(self, terms: Terms, counts: NDArray[np.intp]) -> Entries:
+        """The last counts[i] entries of terms[i], end to end. No count is 0."""
+        if self._changed:
+            tails = zip(self._lists(terms), (-_ENTRY_BYTES * counts).tolist(), strict=True)
+            return np.frombuffer(b"".join([entries[start:] for entries, start in tails]), np.uint32)
+        positions = (self._ends.take(self._terms.searchsorted(terms) + 1) - counts.cumsum()).repeat(counts)
+        return self._entries.take(positions + np.arange(len(positions)))
 
     def add(self, row: int, terms: Terms, weights: NDArray[np.uint8]) -> None:
         new = (weights.astype(np.uint32) | row << WEIGHT_BITS).tolist()
@@ -75,8 +85,10 @@ class Postings:
         lengths[lengths > 0].cumsum(out=ends[1:])
         return terms[lengths > 0], ends, entries
 
+    def _spans(self, terms: Terms) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+        return self._ends.take(self._terms.searchsorted(terms)), self._ends.take(self._terms.searchsorted(terms, "right"))
+
     def _lists(self, terms: Terms) -> list[bytearray | memoryview]:
-        starts = (self._ends.take(self._terms.searchsorted(terms)) * _ENTRY_BYTES).tolist()
-        ends = (self._ends.take(self._terms.searchsorted(terms, "right")) * _ENTRY_BYTES).tolist()
+        starts, ends = ((offsets * _ENTRY_BYTES).tolist() for offsets in self._spans(terms))
         changed, flat = self._changed, self._bytes
         return [changed[t] if t in changed else flat[a:b] for t, a, b in zip(terms.tolist(), starts, ends, strict=True)]

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-RECORD_LENGTH = 1000  # lessons
+RECORD_LENGTH = 500  # lessons
 LOWEST_CUT = 0.5  # below this, a move is more likely wrong than right
 # A message this unlike everything filed stays in the inbox, however few folders compete for it.
 LEAST_SIMILARITY = 0.1
-_MARGIN = 0.9  # of the allowed errors; the cut is chosen in hindsight, so the next moves do a little worse
+_MARGIN = 0.95  # of the allowed errors; the cut is chosen in hindsight, so the next moves do a little worse
 # Until there is a record, the confidence is taken at its word: these stand for moves that were as right as they said.
 _PRIOR = np.linspace(0.9999, LOWEST_CUT, 40)
 

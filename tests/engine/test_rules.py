@@ -83,7 +83,7 @@ def test_always_this_folder_overrides_the_learner_but_not_spam(with_rules):
 
 
 def test_a_pattern_that_would_backtrack_for_ever_does_not(with_rules):
-    assert decide(with_rules('[[block]]\ntext = "(a+)+$"'), message(body="a" * 2900 + "b")).rule is None
+    assert decide(with_rules('[[block]]\ntext = "(a+)+$"'), message(body="a" * 2400 + "b")).rule is None
 
 
 @pytest.mark.parametrize(

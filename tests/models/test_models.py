@@ -65,5 +65,6 @@ def test_postings_agree_with_a_dictionary(steps):
             victim = list(messages)[len(messages) // 2]
             postings.remove(victim, messages.pop(victim))
     slow = [[row << 8 | 9 for row, terms in messages.items() if term in terms] for term in range(11)]
-    counts, entries = postings.latest(np.arange(11, dtype=np.uint32), 2)
+    counts = postings.frequencies(np.arange(11, dtype=np.uint32))
+    entries = postings.latest(counts.nonzero()[0].astype(np.uint32), counts[counts > 0].clip(max=2))
     assert (counts.tolist(), entries.tolist()) == (list(map(len, slow)), [entry for own in slow for entry in own[-2:]])
