@@ -6,7 +6,7 @@ import click
 
 from mailfilter.cli.options import confirm, given, open_site, say, where
 from mailfilter.config.load import find_config, find_state
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import InputError, MailfilterError
 from mailfilter.store import backups
 from mailfilter.store.database import LEDGER_FILE
 
@@ -16,6 +16,8 @@ from mailfilter.store.database import LEDGER_FILE
 @where
 def backup(file: Path) -> None:
     """Copy the ledger of every account into one file. The daemon may be running."""
+    if not ((state := find_state(given("state"), find_config(given("config")))) / LEDGER_FILE).exists():
+        raise InputError(f"{state} holds no ledger. Check --state.")
     site = open_site()
     if file.resolve() == Path(site.database.path).resolve():
         raise MailfilterError(f"{file} is the ledger itself. Name another file.")

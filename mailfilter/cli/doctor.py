@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-import socket
+import subprocess
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -13,11 +13,12 @@ import click
 
 from mailfilter.cli.moves import reaching
 from mailfilter.cli.options import open_site, say, where
-from mailfilter.config.places import Place, delivery_place
-from mailfilter.config.schema import MIB
+from mailfilter.config.places import Place, delivery_place, listening_place
+from mailfilter.config.schema import DEFAULT_ACCOUNT, MIB
 from mailfilter.daemon.serve import check
 from mailfilter.engine import history
 from mailfilter.engine.account import Account
+from mailfilter.engine.rules import load_rules
 from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StateError
 from mailfilter.hooks.next_hop import NextHop
@@ -57,6 +58,13 @@ def _config(site: Site) -> str:
     for name, account in site.config.accounts.items():
         if (path := account.password_file) and os.path.exists(path) and os.stat(path).st_mode & 0o007:
             raise ConfigError(f"anyone can read the password of {name}. Run: chmod 600 {path}")
+    for rules, file in load_rules(site.config).items():
+        if site.config.accounts and (
+            strangers := file.accounts.keys() - site.config.accounts.keys() - {DEFAULT_ACCOUNT}
+        ):
+            raise ConfigError(
+                f"{rules} has rules for {min(strangers)}, which is no account in the config. Check its spelling."
+            )
     return f"{site.config_path}, with {len(site.config.rules)} rules files"
 
 
@@ -81,12 +89,17 @@ def _next_hop(site: Site, place: Place) -> str:
         for name in site.config.accounts:
             path = place.maildir(name)
             nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
-            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-                raise ServerError(f"cannot write into {nearest}. Check the path and its owner.")
+            # Root can write anywhere, so it asks on behalf of the service.
+            user = site.state.stat().st_uid if site.state and os.geteuid() == 0 else None
+            if not nearest.is_dir() or subprocess.run(["test", "-w", nearest], user=user).returncode:
+                raise ServerError(f"the owner of the state cannot write into {nearest}. Check the path and its owner.")
         return "writable"
+    for own in (listening_place(listener.address) for listener in site.config.listen):
+        if (own.port, own.path) == (place.port, place.path) and (place.is_local or own.host == place.host):
+            raise ConfigError("that is one of our own listeners, so mail would loop. Name the mail server's port.")
 
     async def greet() -> str:
-        with closing(NextHop(place, socket.gethostname(), "\0", 10)) as hop:
+        with closing(NextHop(place, "\0", 10)) as hop:
             reply = await hop.greet()
         if not reply.ok:
             raise ServerError(

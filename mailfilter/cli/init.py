@@ -8,7 +8,7 @@ from urllib.parse import quote
 import click
 
 from mailfilter.cli.moves import reaching
-from mailfilter.cli.options import confirm, given, open_site, say, where
+from mailfilter.cli.options import given, open_site, say, where
 from mailfilter.cli.train import conclude, limit_option, train_on_own_mailbox
 from mailfilter.config.load import default_config_path, load_config
 from mailfilter.config.places import Place, watched_place
@@ -108,7 +108,11 @@ def init(
         raise click.UsageError(f"{error}.") from None
 
     _list_folders(name, settings, watched_place(watch), typed)
-    if not confirm("Are these roles right? If not, you can mend them in the config before training.", yes or not asks):
+    if (
+        asks
+        and not yes
+        and not click.confirm("Are these roles right? If not, mend them in the config before training.", True)
+    ):
         no_train = True
     make_private_folder(path.parent)
     if typed:

@@ -6,6 +6,8 @@ from mailfilter.cli.history import lesson_line
 from mailfilter.cli.options import Messages, confirm, label_options, labels_from, moment, open_account, say, where
 from mailfilter.engine import forgetting, history
 from mailfilter.engine.account import Account
+from mailfilter.engine.training import NOT_MAIL
+from mailfilter.errors import InputError
 
 _PREVIEW = 15
 
@@ -23,12 +25,14 @@ def learn(files: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...
     if labels is None:
         raise click.UsageError("Say what it is: --spam, --ham or --folder NAME.")
     account = open_account()
+    account.check_folders(labels.folders)
     messages = Messages(account, files)
     for name, extract in messages:
-        say(
-            f"{name}: {'learned' if account.teach(extract, labels) else 'already known'} as"
-            f" {account.taught(extract.identity)}"
-        )
+        if extract.is_mail:
+            is_new = account.teach(extract, labels)
+            say(f"{name}: {'learned' if is_new else 'already known'} as {account.taught(extract.identity)}")
+        else:
+            messages.failed(InputError(f"{name}: {NOT_MAIL}"))
     return messages.status
 
 

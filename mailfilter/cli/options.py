@@ -55,7 +55,11 @@ def open_site(patience: float = 30) -> "Site":
 
 
 def open_account() -> "Account":
-    return open_site().account(given("account"))
+    site = open_site()
+    account = site.account(given("account"))
+    if site.config.accounts and account.name not in site.config.accounts and not account.memory.lessons.head().epoch:
+        complain(f"the account {account.name} is new, and not in the config. For one that is, give --account.")
+    return account
 
 
 def label_options(command: F) -> F:
@@ -111,6 +115,10 @@ def confirm(question: str, yes: bool) -> bool:
         return False
 
 
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()
+
+
 class Messages:
     """The messages that the arguments name: files, folders of them, IDs from the log, or standard input."""
 
@@ -126,10 +134,11 @@ class Messages:
 
         for argument in self._arguments:
             try:
-                if argument == "-":
-                    raw = sys.stdin.buffer.read(READ_LIMIT)
-                    while sys.stdin.buffer.read(READ_LIMIT):  # the writer must not find its pipe closed
-                        pass
+                if argument == "-" or _is_pipe(argument):
+                    with click.open_file(argument, "rb") as pipe:
+                        raw = pipe.read(READ_LIMIT)
+                        while pipe.read(READ_LIMIT):  # the writer must not find its pipe closed
+                            pass
                     yield argument, read(raw)
                 elif history.ID.fullmatch(argument) and not Path(argument).exists():
                     yield argument, history.recall(self._account, argument)
@@ -138,11 +147,11 @@ class Messages:
                         try:
                             yield found.name, read(found.load())
                         except InputError as error:
-                            self._failed(error)
+                            self.failed(error)
             except InputError as error:
-                self._failed(error)
+                self.failed(error)
 
-    def _failed(self, error: InputError) -> None:
+    def failed(self, error: InputError) -> None:
         complain(error)
         if not isinstance(error, NotMail):
             self.status = error.exit_code

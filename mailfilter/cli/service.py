@@ -44,6 +44,8 @@ def install_units(user: bool, root: Path) -> None:
     config = find_config(given("config")) if user or given("config") else SYSTEM_CONFIG
     if config is None:
         raise MailfilterError("there is no config yet. Run `mailfilter init` first.")
+    if given("state") and not user:
+        raise click.UsageError(f"The system service keeps its state in {SYSTEM_STATE}. Leave out --state.")
     state = find_state(given("state"), config) if user else SYSTEM_STATE
     command = f"{_word(sys.executable)} -m mailfilter --config {_word(config)} --state {_word(state)} serve"
     if user:
@@ -54,6 +56,8 @@ def install_units(user: bool, root: Path) -> None:
     for name, path in files.items():
         lines = (shipped("systemd") / name).read_text().splitlines()
         path = root / path.relative_to("/")
+        if path.suffix == ".socket" and path.exists():  # its port is the administrator's to set
+            continue
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(

@@ -34,6 +34,7 @@ def train(sources: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, .
     labels, unless an option says otherwise. With no source, it is the mailbox in the config.
     """
     override, account = labels_from(spam, ham, folders), open_account()
+    account.check_folders(override.folders if override else ())
     for source in sources:
         if not os.path.exists(source):
             raise InputError(f"{source}: no such file or folder.")

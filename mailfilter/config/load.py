@@ -28,7 +28,7 @@ def find_config(given: str | os.PathLike[str] | None) -> Path | None:
 def find_state(given: str | os.PathLike[str] | None, config: Path | None) -> Path:
     if named := given or os.environ.get("MAILFILTER_STATE"):
         return Path(named).expanduser().absolute()
-    if config == SYSTEM_CONFIG:
+    if config == SYSTEM_CONFIG and (os.geteuid() == 0 or os.access(SYSTEM_STATE, os.W_OK)):
         return SYSTEM_STATE
     import platformdirs
 

@@ -62,7 +62,7 @@ def _place(text: str, schemes: tuple[str, ...], remedy: str) -> Place:
         return Place("maildir", path=text[8:])
     try:
         url = urlsplit(text)
-        port = url.port
+        port, _ = url.port, (url.hostname or "").encode("idna")
     except ValueError:
         raise ValueError(remedy) from None
     if url.scheme not in schemes or not url.hostname or url.password or url.path.strip("/"):

@@ -37,7 +37,8 @@ def bind(listener: Listener, passed: dict[str, list[socket.socket]]) -> list[soc
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
         raise ServerError(
-            f"cannot listen on {listener.address}: {reason}. Change its address, or stop what has it."
+            f"cannot listen on {listener.address}: {reason}. Change its address, or stop what has it; if that"
+            " is this daemon, restart it."
         ) from None
 
 
@@ -81,6 +82,10 @@ class Listeners:
         for address in self._servers.keys() - self._settings.keys():
             for server in self._servers.pop(address):
                 server.close()
+        for listener in wanted:
+            if (place := listening_place(listener.address)).scheme == "unix":
+                with suppress(OSError):
+                    os.chmod(place.path, int(listener.socket_mode, 8))
         loop = asyncio.get_running_loop()
         for address, sockets in bound.items():
 

@@ -98,15 +98,16 @@ class Daemon:
         try:
             config = load_config(self._site.config_path)
             check(config)
-            load_rules(config)
+            rules = load_rules(config)
             bound = self._listeners.bind_new(config.listen)
-            self._site.configure(config)
+        except Exception as error:
+            journal.count("failures", "reload")
+            log.error(f"not reloaded, so the old config and rules stay: {journal.printable(str(error))}")
+        else:
+            self._site.configure(config, rules)
             await self._listeners.serve(config.listen, bound)
             await asyncio.to_thread(self._start_watchers)
             log.info("reloaded")
-        except MailfilterError as error:
-            journal.count("failures", "reload")
-            log.error(f"not reloaded, so the old config and rules stay: {journal.printable(str(error))}")
         systemd.notify("READY=1")
 
     def _start_watchers(self) -> None:
@@ -120,7 +121,7 @@ class Daemon:
         for name in places.keys() - self._watchers.keys():
             if not config.account(name).watch:
                 _prepare_maildir(places[name], name)
-            self._watchers[name] = Watcher(self._site.account(name), places[name])
+            self._watchers[name] = Watcher(self._site, name, places[name])
             self._watchers[name].start()
 
     def _await_first_rounds(self) -> None:

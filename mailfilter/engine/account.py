@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from mailfilter.engine.knowledge import (
 from mailfilter.engine.memory import INBOX_NUMBER, Memory
 from mailfilter.engine.rules import Rules, RulesFile
 from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict, odds_text
+from mailfilter.errors import MailfilterError
 from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
 from mailfilter.mail.extract import Extract
@@ -55,6 +57,8 @@ class Account:
         self.memory = Memory(database, state, name)
         self.decisions = Decisions(database, name)
         self.copies = Copies(database, name)
+        self.upgrading = threading.Lock()
+        self.is_current = False  # known to have been learned with today's features
 
     def configure(self, config: Config, rules: dict[Path, RulesFile]) -> None:
         self.config = config
@@ -208,6 +212,17 @@ class Account:
         if is_within(folder, self.settings.folders.exclude):
             return Role.VIRTUAL
         return role_of(folder, {**(stated_by_server or {}), **self.settings.roles})
+
+    def check_folders(self, folders: tuple[str, ...]) -> None:
+        """For folders that a person names in a lesson."""
+        for name in folders:
+            if (role := self.role_of(name)) not in (Role.TOPICAL, Role.INBOX):
+                remedy = (
+                    "Teach it as spam"
+                    if role is Role.JUNK
+                    else "Teach it as ham, or set the folder's role in the config"
+                )
+                raise MailfilterError(f"{name} is taken as {role}, and mail is never filed there. {remedy}.")
 
     def _verdict(self, log_odds: float, ruled_spam: bool | None, has_evidence: bool) -> Verdict:
         if ruled_spam is not None:

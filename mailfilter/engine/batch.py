@@ -151,7 +151,8 @@ def learn_waiting(account: Account, progress: Progress | None = None, everything
             memory.lessons.advance(max(place - now.head, 0))  # a single lesson's place is its id, and must come later
             now = memory.lessons.head()
             knowledge.epoch, knowledge.head = now.epoch, now.head
-            memory.lessons.purge(now.head, everything=everything)  # replaced lessons have records from the old order
+            if everything:
+                memory.lessons.unlearn_ended()
             memory.write_snapshot(knowledge)  # before the commit, so that no other process has to rebuild
     if overtaken:
         learn_waiting(account, progress, everything)

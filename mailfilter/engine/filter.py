@@ -36,6 +36,7 @@ class Filter:
         folders = tuple(map(canonical, [folder] if isinstance(folder, str) else folder))
         if (spam and folders) or not all(folders):
             raise ValueError("spam has no folder, and a folder needs a name")
+        self._account.check_folders(folders)
         return self._account.teach(read(message), Labels(spam, folders))
 
     def forget(self, message: bytes) -> bool:

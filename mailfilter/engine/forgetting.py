@@ -24,7 +24,7 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
         revived = []
         for lesson in doomed:
             earlier = _replaced_by(account, lesson)
-            kept = next((old for old in earlier if old.taught_at < (revive_before or 0) and old.place), None)
+            kept = next((old for old in earlier if old.taught_at < (revive_before or 0)), None)
             revived += [kept.id] if kept else []
             memory.lessons.release(old.id for old in earlier[: earlier.index(kept) if kept else None])
         if revived:
@@ -37,8 +37,8 @@ def forget_batches(account: Account, lessons: list[StoredLesson], revive_before:
     """Many lessons. A large `train` had the older lessons learned again beside its own, so that is undone too."""
     count = forget(account, [lesson.identity for lesson in lessons], revive_before)
     remaining = account.memory.lessons.in_force()
-    if remaining and {lesson.batch for lesson in lessons} - {lesson.batch for lesson in remaining} - {0}:
-        learn_waiting(account, everything=True)
+    was_a_run = bool({lesson.batch for lesson in lessons} - {lesson.batch for lesson in remaining} - {0})
+    learn_waiting(account, everything=was_a_run and bool(remaining))
     return count
 
 

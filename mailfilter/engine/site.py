@@ -8,7 +8,7 @@ from mailfilter.config.load import find_config, find_state, load_config
 from mailfilter.config.schema import DEFAULT_ACCOUNT, Config, check_account_name
 from mailfilter.engine.account import Account
 from mailfilter.engine.knowledge import RECIPE
-from mailfilter.engine.rules import load_rules
+from mailfilter.engine.rules import RulesFile, load_rules
 from mailfilter.errors import MailfilterError, StateError
 from mailfilter.store.database import Database
 
@@ -24,7 +24,7 @@ class Site:
         self.state, self.config_path = state, config_path
         self._accounts: dict[str, Account] = {}
         self._lock = threading.RLock()
-        self.configure(config)
+        self.configure(config, load_rules(config))
         self.database = Database(state, patience)
 
     @classmethod
@@ -32,9 +32,7 @@ class Site:
         path = find_config(config)
         return cls(load_config(path), find_state(state, path), patience, path)
 
-    def configure(self, config: Config) -> None:
-        """A mistake in the rules raises before anything has changed."""
-        rules = load_rules(config)
+    def configure(self, config: Config, rules: dict[Path, RulesFile]) -> None:
         with self._lock:
             self.config, self._rules = config, rules
             self._owners = {address.lower(): name for name, own in config.accounts.items() for address in own.addresses}
@@ -55,12 +53,16 @@ class Site:
                     raise MailfilterError(f"{error}.") from None
                 account = Account(name, self.database, self.state)
                 account.configure(self.config, self._rules)
+                self._accounts[name] = account
+            account = self._accounts[name]
+        if not account.is_current:
+            with account.upgrading:  # not the site's lock, which every other account would wait for
                 if account.memory.lessons.head().recipe not in ("", RECIPE):
                     from mailfilter.engine.batch import learn_waiting
 
                     learn_waiting(account, everything=True)
-                self._accounts[name] = account
-            return self._accounts[name]
+                account.is_current = True
+        return account
 
     def owner_of(self, address: str) -> str | None:
         """The one place where an address becomes an account: in any letter case, without its +detail, or by domain."""

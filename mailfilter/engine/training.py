@@ -15,8 +15,10 @@ from mailfilter.mail.extract import Extract
 from mailfilter.mail.reader import read
 from mailfilter.mail.roles import INBOX, Role
 from mailfilter.mail.sources import Found
+from mailfilter.store.copies import Origin
 
 SENT = "sent, so only the recipients are noted"
+NOT_MAIL = "is not mail, since it has none of the usual headers. If it is compressed, unpack it."
 UNREADABLE = "unreadable"
 _NO_FOLDER = "in no folder: give --spam, --ham or --folder"
 _UNSORTED = "unread or recent in the inbox, so not sorted yet"
@@ -44,7 +46,7 @@ def labels_in(folder: str, role: Role, flags: frozenset[str] | None) -> Labels |
             return Labels(False, (folder,))
         case Role.SENT:
             return SENT
-    return f"in {folder}"
+    return f"in {folder}, which is taken as {role} (see roles in the config)"
 
 
 def index_labels(names: tuple[str, ...]) -> Labels:
@@ -89,8 +91,10 @@ class Trainer:
     def take(self, offer: Offer, labels: Labels, flags: frozenset[str] | None, by_folder: bool = True) -> None:
         if by_folder and labels.folders == (INBOX,) and (offer.sent_at or 0) > self._recent:
             self.skipped[_UNSORTED] += 1
-        elif by_folder and flags is not None and "\\seen" not in flags and self._is_our_guess(offer.identity, labels):
+        elif by_folder and self._is_our_guess(offer.identity, labels, flags):
             self.skipped[_OUR_GUESS] += 1
+        elif by_folder and labels.folders == (INBOX,) and self._is_overruled(offer.identity):
+            self.skipped["left in the inbox, though taught otherwise"] += 1
         else:
             self._batch.offer(offer, labels)
             self.taught[str(labels)] += 1
@@ -102,9 +106,17 @@ class Trainer:
         self._batch.finish(progress)
         return Report(self.taught, self.skipped, self._batch.new)
 
-    def _is_our_guess(self, identity: str, labels: Labels) -> bool:
+    def _is_our_guess(self, identity: str, labels: Labels, flags: frozenset[str] | None) -> bool:
         ours = self._account.decisions.find(identity)
-        return bool(ours and (ours.verdict == "spam" if labels.spam else ours.folder in labels.folders))
+        if not ours or not (ours.verdict == "spam" if labels.spam else ours.folder in labels.folders):
+            return False
+        # Where a watcher follows the message, it alone knows whether it was read before our move or after.
+        is_followed = any(copy.origin is Origin.US for copy in self._account.copies.with_identity(identity))
+        return is_followed or (flags is not None and "\\seen" not in flags)
+
+    def _is_overruled(self, identity: str) -> bool:
+        lesson = self._account.memory.lessons.find(identity)
+        return bool(lesson and not lesson.batch and not lesson.inferred and (lesson.spam or any(lesson.folders)))
 
 
 def train(
@@ -125,7 +137,8 @@ def train(
 
     def prepare(found: Found) -> Offer | str:
         try:
-            return Offer.of(account, read(found.load()))
+            extract = read(found.load())
+            return Offer.of(account, extract) if extract.is_mail else f"{found.name}: {NOT_MAIL}"
         except InputError as error:
             return str(error)
 

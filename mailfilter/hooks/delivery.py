@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import AsyncGenerator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,8 +53,8 @@ class MaildirDelivery:
     async def add(self, recipient: Recipient) -> Reply:
         return OK if recipient.account else Reply(550, "5.1.1 No such recipient here")
 
-    async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> list[Reply]:
-        return await self._gate.in_thread(lambda: self._write_all(transaction, raw, judged))
+    async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
+        yield await self._gate.in_thread(lambda: self._write_all(transaction, raw, judged))
 
     def close(self) -> None:
         """Nothing stays open between messages."""
@@ -135,13 +137,18 @@ class Relay:
     async def add(self, recipient: Recipient) -> Reply:
         return await self._hop.rcpt(recipient.address, recipient.parameters)
 
-    async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> list[Reply]:
+    async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
+        """After each transaction, the replies that are next in order: what the client has heard, it will not
+        send again.
+        """
         recipients = transaction.recipients
         accounts = list(dict.fromkeys(recipient.account for recipient in recipients))
         if len(accounts) == 1 or not self._personal:
             outcome = headers.for_all([judged.outcomes[name] for name in accounts])
-            return await self._hop.data(splice(raw, outcome.fields(), b"\r\n"), len(recipients))
+            yield await self._hop.data(splice(raw, outcome.fields(), b"\r\n"), len(recipients))
+            return
         replies: dict[int, Reply] = {}
+        told = 0
         for name in accounts:
             begun = await self.begin(transaction)
             own = {
@@ -153,7 +160,9 @@ class Relay:
                 message = splice(raw, judged.outcomes[name].fields(), b"\r\n")
                 own |= zip(accepted, await self._hop.data(message, len(accepted)), strict=True)
             replies |= own
-        return [replies[n] for n in range(len(recipients))]
+            ready = [replies[n] for n in takewhile(replies.__contains__, range(told, len(recipients)))]
+            told += len(ready)
+            yield ready
 
     def close(self) -> None:
         self._hop.close()

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _JUDGES = 4  # one at a time holds the interpreter; the others keep a slow message or account from blocking the rest
 _WRITERS = 16
+_LAST_WORDS_SECONDS = 2
 
 
 class Judged(NamedTuple):
@@ -46,12 +47,19 @@ class Hold:
         self.size = 0
 
 
+def close_soon(transport: asyncio.WriteTransport) -> None:
+    """Closing waits for what is unsent, which a client that never reads would hold up for ever."""
+    transport.close()
+    if transport.get_write_buffer_size():
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, transport.abort)
+
+
 class Gate:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.closing = False
         self.bytes_held = 0
-        self.connections: set[asyncio.BaseTransport] = set()
+        self.connections: dict[asyncio.BaseTransport, Callable[[], None]] = {}  # each with how to say goodbye
         self._in_flight = 0
         self._judges = ThreadPoolExecutor(_JUDGES, "judge")
         self._writers = ThreadPoolExecutor(_WRITERS, "write")
@@ -60,7 +68,7 @@ class Gate:
     def limits(self) -> Limits:
         return self.site.config.limits
 
-    def admit(self, transport: asyncio.BaseTransport, listener: Listener) -> str | None:
+    def admit(self, transport: asyncio.BaseTransport, listener: Listener, farewell: Callable[[], None]) -> str | None:
         """Why this client is turned away, if it is. Whoever is let in leaves `connections` on closing."""
         peer = transport.get_extra_info("peername")
         if isinstance(peer, tuple):
@@ -73,7 +81,7 @@ class Gate:
         if self.closing or len(self.connections) >= self.limits.connections:
             journal.count("refusals", "connections")
             return "Shutting down" if self.closing else "Too many connections"
-        self.connections.add(transport)
+        self.connections[transport] = farewell
         return None
 
     def account_for(self, recipient: str, listener: Listener) -> str | None:
@@ -128,8 +136,8 @@ class Gate:
         deadline = time.monotonic() + seconds
         while self._in_flight and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        for transport in list(self.connections):
-            transport.close()
+        for farewell in list(self.connections.values()):
+            farewell()
         await asyncio.sleep(0.02)  # lets the last replies out
         self._judges.shutdown(wait=False, cancel_futures=True)
         self._writers.shutdown()

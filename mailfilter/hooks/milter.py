@@ -13,6 +13,9 @@ from mailfilter.hooks.streams import Connection
 
 log = logging.getLogger(__name__)
 
+# The MTA is silent for as long as a sender takes over its upload. Giving up sooner would let slow mail by unjudged.
+_PATIENCE = 2 * 3600
+
 
 def session(gate: Gate, listener: Listener) -> asyncio.Protocol:
     return streams.protocol(gate, listener, _converse, lambda refusal: b"")
@@ -23,7 +26,7 @@ async def _converse(connection: Connection) -> None:
     gate = connection.gate
     milter = Milter(gate.limits.recipients)
     try:
-        while not gate.closing and (data := await connection.receive()):
+        while not gate.closing and (data := await connection.receive(_PATIENCE)):
             with gate.message() as hold:
                 while data:
                     for event in milter.feed(data):
@@ -33,7 +36,7 @@ async def _converse(connection: Connection) -> None:
                     if not hold.grow(milter.held - hold.size):
                         journal.count("refusals", "bytes-in-flight")
                         return
-                    data = await connection.receive() if milter.held else b""
+                    data = await connection.receive(_PATIENCE) if milter.held else b""
     except ProtocolError as error:
         log.warning(
             f"dropped via=milter count={journal.count('refusals', 'protocol')} cause={journal.quoted(str(error))}"

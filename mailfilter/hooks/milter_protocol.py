@@ -16,7 +16,7 @@ _SKIPPED_STEPS = 0x01 | 0x02 | 0x200 | 0x100 | 0x40
 # and not to wait for an answer to these commands.
 _NO_REPLY = {b"M": 0x4000, b"R": 0x8000, b"L": 0x80, b"B": 0x80000}
 _NEVER_ANSWERED = (b"D", b"A", b"K")
-_MOST_FORGED = 10_000
+_MOST_RENAMED = 10  # further copies of our fields are only deleted
 
 
 class ProtocolError(Exception):
@@ -28,7 +28,8 @@ class Message(NamedTuple):
 
     raw: bytes  # its start, as much as judging reads
     recipients: list[str]
-    forged: list[Field]  # inbound copies of our fields
+    forged: dict[str, int]  # how many copies of each of our fields came with it
+    renamed: list[Field]
     complete: bool  # False if there were too many recipients to judge for
 
 
@@ -48,12 +49,12 @@ def _field(index: int, name: str, value: str) -> bytes:
 def answer(message: Message, fields: list[Field], reject: bool) -> bytes:
     if reject:
         return packet(b"y", b"550 5.7.1 Refused as spam\0")
-    copies = Counter(name.lower() for name, _ in message.forged)
     # An empty value deletes the nth field of that name. MTAs differ on whether the rest then move up, so the last
     # goes first.
-    changes = [packet(b"m", _field(nth, name, "")) for name, count in copies.items() for nth in range(count, 0, -1)]
-    renamed = [(RENAMED + name, value) for name, value in message.forged[:10] if value]
-    changes += [packet(b"i", _field(0, name, value)) for name, value in reversed(fields + renamed)]
+    changes = [
+        packet(b"m", _field(nth, name, "")) for name, count in message.forged.items() for nth in range(count, 0, -1)
+    ]
+    changes += [packet(b"i", _field(0, name, value)) for name, value in reversed(fields + message.renamed)]
     return b"".join(changes) + packet(b"c")
 
 
@@ -90,7 +91,8 @@ class Milter:
     def _reset(self) -> None:
         self._head, self._body = bytearray(), bytearray()
         self._recipients: list[str] = []
-        self._forged: list[Field] = []
+        self._forged = Counter[str]()
+        self._renamed: list[Field] = []
 
     def _step(self, command: bytes, body: bytes) -> bytes | Message | Quit | None:
         first, _, rest = body.partition(b"\0")
@@ -113,7 +115,9 @@ class Milter:
                 raise ProtocolError(f"the command {command!r}")
         if command == b"E":
             complete = len(self._recipients) <= self._most_recipients
-            message = Message(bytes(self._head + b"\r\n" + self._body), self._recipients, self._forged, complete)
+            message = Message(
+                bytes(self._head + b"\r\n" + self._body), self._recipients, self._forged, self._renamed, complete
+            )
             self._reset()
             return message
         return None if command in _NEVER_ANSWERED or self._steps & _NO_REPLY.get(command, 0) else packet(b"c")
@@ -122,11 +126,10 @@ class Milter:
         if len(self._head) < READ_LIMIT:
             self._head += name + b": " + value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n"
         if is_ours(text := name[:100].decode("latin-1")):
-            if len(self._forged) >= _MOST_FORGED:
-                raise ProtocolError("a message with thousands of our own header fields")
-            self._forged.append(
-                (text, " ".join(value[:200].decode(errors="surrogateescape").replace("\0", " ").split()))
-            )
+            self._forged[text.strip().lower()] += 1
+            if value.strip() and len(self._renamed) < _MOST_RENAMED:
+                kept = value[:10_000].replace(b"\0", b" ").strip()
+                self._renamed.append((RENAMED + text.strip(), kept.decode(errors="surrogateescape")))
 
     def _negotiate(self, body: bytes) -> bytes:
         if len(body) < 12:

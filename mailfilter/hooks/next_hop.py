@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -26,9 +27,11 @@ class _Broken(Exception):
 class NextHop:
     """One connection, opened when first needed and kept for the client's next message."""
 
-    def __init__(self, place: Place, hostname: str, own_greeting: str, patience: float) -> None:
+    def __init__(self, place: Place, own_greeting: str, patience: float) -> None:
         self.is_lmtp = place.scheme == "lmtp"
-        self._place, self._hostname, self._own_greeting, self._patience = place, hostname, own_greeting, patience
+        self._place, self._own_greeting, self._patience = place, own_greeting, patience
+        # Servers may refuse a name that is not fully qualified, and the refusal would bounce the message.
+        self._hostname = name if "." in (name := socket.gethostname()) else "[127.0.0.1]"
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._extensions: dict[str, list[str]] = {}
         self._in_transaction = False

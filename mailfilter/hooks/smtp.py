@@ -6,6 +6,8 @@ import os
 import re
 import socket
 from collections import defaultdict
+from contextlib import aclosing
+from typing import cast
 
 from aiosmtpd.smtp import SMTP, syntax
 
@@ -13,7 +15,7 @@ from mailfilter import journal
 from mailfilter.config.places import delivery_place
 from mailfilter.config.schema import Listener
 from mailfilter.hooks.delivery import OK, MaildirDelivery, Recipient, Relay, Transaction
-from mailfilter.hooks.gate import Gate, Hold
+from mailfilter.hooks.gate import Gate, Hold, close_soon
 from mailfilter.hooks.next_hop import NextHop
 from mailfilter.hooks.smtp_data import DataReader, Reply
 from mailfilter.mail.splice import passes
@@ -26,6 +28,7 @@ _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 _FORWARDED = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 _MAIL_PARAMETERS = ("SIZE", "BODY", "SMTPUTF8", "RET", "ENVID", "AUTH")
 _RCPT_PARAMETERS = ("NOTIFY", "ORCPT")
+_SHUTTING_DOWN = Reply(421, "4.3.2 Shutting down")
 _TOO_BIG = Reply(552, "5.3.4 The message is larger than limits.message_bytes")
 _NO_ROOM = Reply(452, "4.3.1 Too much mail is in flight; try again later")
 
@@ -65,17 +68,17 @@ class SmtpSession(SMTP):
         if place.scheme == "maildir":
             self._delivery = MaildirDelivery(gate, place, one_reply=not self._is_lmtp)
         else:
-            hop = NextHop(place, hostname, ident, limits.next_hop_seconds)
+            hop = NextHop(place, ident, limits.next_hop_seconds)
             self._delivery = Relay(hop, personal=self._is_lmtp or hop.is_lmtp)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._link = transport
-        self._refusal = self._gate.admit(transport, self._listener)
+        self._link = cast(asyncio.WriteTransport, transport)
+        self._refusal = self._gate.admit(transport, self._listener, lambda: self._hang_up(_SHUTTING_DOWN))
         super().connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
-        self._gate.connections.discard(self._link)
+        self._gate.connections.pop(self._link, None)
         if self._delivering:
             self._delivering.add_done_callback(lambda _: self._delivery.close())
         else:
@@ -83,14 +86,12 @@ class SmtpSession(SMTP):
 
     async def _handle_client(self) -> None:
         if self._refusal:
-            await self._hang_up(Reply(421, f"4.3.2 {self._refusal}"))
+            self._hang_up(Reply(421, f"4.3.2 {self._refusal}"))
         else:
             await super()._handle_client()
 
     def _timeout_cb(self) -> None:
-        if not self._link.is_closing():
-            self._writer.write(b"421 4.4.2 Idle for too long\r\n")
-        self._link.close()
+        self._hang_up(Reply(421, "4.4.2 Idle for too long"))
 
     def _set_post_data_state(self) -> None:
         super()._set_post_data_state()  # type: ignore[no-untyped-call]
@@ -104,7 +105,7 @@ class SmtpSession(SMTP):
         """aiosmtpd would answer 500, which bounces the message. Hanging up also settles what LMTP still owes."""
         if not isinstance(error, OSError | EOFError):
             log.error(f"deferred count={journal.count('failures', 'error')} cause=bug", exc_info=error)
-        await self._hang_up(Reply(421, "4.3.0 Local error; try again later"))
+        self._hang_up(Reply(421, "4.3.0 Local error; try again later"))
         await asyncio.sleep(0)
         return ""
 
@@ -134,7 +135,7 @@ class SmtpSession(SMTP):
     @syntax("MAIL FROM:<address>")
     async def smtp_MAIL(self, arg: str | None) -> None:
         if self._gate.closing:
-            await self._hang_up(Reply(421, "4.3.2 Shutting down"))
+            self._hang_up(_SHUTTING_DOWN)
         elif not await self.check_helo_needed("LHLO" if self._is_lmtp else "EHLO"):
             await self.push(str(await self._begin(arg)))
 
@@ -198,20 +199,34 @@ class SmtpSession(SMTP):
             raw = await self._receive(hold)
             if raw is None:
                 return
-            if isinstance(raw, bytes) and passes(raw) >= limits.passes:
+            if isinstance(raw, bytes) and isinstance(self._delivery, Relay) and passes(raw) >= limits.passes:
                 log.error(f'deferred count={journal.count("failures", "loop")} cause="mail loops through this filter"')
                 raw = Reply(451, "4.4.6 Mail loop: this message has been through mailfilter too often")
-            if isinstance(raw, Reply):
-                replies = [raw] * len(recipients)
-            else:
-                self._reset_timeout(86400)  # the wait is ours now, and each step has a limit of its own
-                judged = await self._gate.judge(raw, [each.account for each in recipients], self._listener.protocol)
-                replies = await self._delivery.deliver(transaction, raw, judged)
-            if not self._is_lmtp:  # one reply for all: a retry where that could help, and never a false 250
+            self._reset_timeout(86400)  # the wait is ours now, and each step has a limit of its own
+            replies = [raw] * len(recipients) if isinstance(raw, Reply) else await self._deliver(transaction, raw)
+            if replies and not self._is_lmtp:  # one for all: a retry where that could help, and never a false 250
                 replies = [min(replies, key=lambda reply: (reply.ok, reply.code))]
+            self._tell(replies)
             if not self._link.is_closing():
                 self._reset_timeout()
-                await self.push("\r\n".join(map(str, replies)))
+
+    async def _deliver(self, transaction: Transaction, raw: bytes) -> list[Reply]:
+        """The replies that are still to be told. LMTP tells each as soon as it can."""
+        judged = await self._gate.judge(raw, [each.account for each in transaction.recipients], self._listener.protocol)
+        untold: list[Reply] = []
+        async with aclosing(self._delivery.deliver(transaction, raw, judged)) as steps:
+            async for replies in steps:
+                if self._is_lmtp:
+                    self._tell(replies)
+                else:
+                    untold += replies
+                if self._link.is_closing():  # it will send the message again, so going on would only double it
+                    return []
+        return untold
+
+    def _tell(self, replies: list[Reply]) -> None:
+        if not self._link.is_closing():
+            self._link.write("".join(f"{reply}\r\n" for reply in replies).encode(errors="replace"))
 
     async def _receive(self, hold: Hold) -> bytes | Reply | None:
         """The message, or why it is refused, or None if the connection is gone."""
@@ -228,7 +243,7 @@ class SmtpSession(SMTP):
             part = reader.feed(chunk)
             size += len(part)
             if size > 2 * limit + 2**24:  # SMTP cannot refuse before the end, and this may have none
-                await self._hang_up(_TOO_BIG)
+                self._hang_up(_TOO_BIG)
                 return None
             if size > limit or refusal or not hold.grow(len(part)):
                 refusal = _TOO_BIG if size > limit else _NO_ROOM
@@ -242,6 +257,7 @@ class SmtpSession(SMTP):
             journal.count("refusals", "size" if refusal is _TOO_BIG else "bytes-in-flight")
         return refusal or b"".join(parts)
 
-    async def _hang_up(self, reply: Reply) -> None:
-        await self.push(str(reply))
-        self._link.close()
+    def _hang_up(self, reply: Reply) -> None:
+        if not self._link.is_closing():
+            self._link.write(f"{reply}\r\n".encode())
+            close_soon(self._link)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from mailfilter import journal
 from mailfilter.config.schema import Listener
-from mailfilter.hooks.gate import Gate
+from mailfilter.hooks.gate import Gate, close_soon
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,8 @@ class Connection:
         self.gate, self.listener = gate, listener
         self._reader, self._writer = reader, writer
 
-    async def receive(self) -> bytes:
-        async with asyncio.timeout(self.gate.limits.idle_seconds):
+    async def receive(self, patience: float = 0) -> bytes:
+        async with asyncio.timeout(max(patience, self.gate.limits.idle_seconds)):
             return await self._reader.read(CHUNK)
 
     async def send(self, *pieces: bytes | memoryview) -> None:
@@ -42,16 +42,17 @@ def protocol(
 ) -> asyncio.Protocol:
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            if refusal := gate.admit(writer.transport, listener):
+            if refusal := gate.admit(writer.transport, listener, writer.close):
                 writer.write(refuse(refusal))
             else:
+                writer.transport.set_write_buffer_limits(0)  # so that an answer is out before we close
                 await converse(Connection(gate, listener, reader, writer))
         except OSError:  # it hung up or fell silent, and will use its own fallback
             writer.transport.abort()
         except Exception:
             log.exception(f"dropped via={listener.protocol} count={journal.count('failures', 'error')} cause=bug")
         finally:
-            gate.connections.discard(writer.transport)
-            writer.close()
+            gate.connections.pop(writer.transport, None)
+            close_soon(writer.transport)
 
     return asyncio.StreamReaderProtocol(asyncio.StreamReader(CHUNK), serve)

@@ -9,7 +9,8 @@ import msgspec
 IDENTITY_VERSION = "1"
 _IDENTITY_FIELDS = ("message-id", "date", "from", "subject")
 _ADDRESS = re.compile(r"(?<![\w.+=%'-])[\w.+=%'-]{1,64}@[\w-][\w.-]{0,253}")
-_ANGLED = re.compile(r"<([^<>\s]+@[^<>\s]+)>\s*$")
+_ANGLED = re.compile(r"<([^<>\s]+@[^<>\s]+)>")
+_DISPLAYED = re.compile(r'"(?:[^"\\]|\\.)*"(?!@)|\([^()]*\)')  # a quoted name, or a comment
 
 
 class Extract(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -32,9 +33,14 @@ class Extract(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def sender(self) -> str:
         """The address in From:, in lower case. A display name that looks like an address does not count."""
         field = self.headers.get("from", "").partition("\n")[0]
-        angled = _ANGLED.search(field)
-        found = [angled[1].lower()] if angled else addresses(field)
+        field = _DISPLAYED.sub("", field) if '"' in field or "(" in field else field
+        found = _ANGLED.findall(field.lower())[-1:] or addresses(field)
         return found[0] if found else ""
+
+    @property
+    def is_mail(self) -> bool:
+        """Any bytes give an extract, but only mail should be a lesson."""
+        return not self.headers.keys().isdisjoint((*_IDENTITY_FIELDS, "to", "received", "content-type"))
 
     @property
     def recipients(self) -> list[str]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from string import ascii_lowercase
 
 from mailfilter.files import make_private_folder, sync_folder, write_atomically
 from mailfilter.mail.roles import INBOX, canonical
@@ -55,14 +56,31 @@ def messages(folder: Path) -> Iterator[tuple[str, str, frozenset[str]]]:
             files = sorted((entry.name, entry.path) for entry in entries if entry.name[0] != ".")
         for name, path in files:
             key, _, letters = name.partition(":2,")
-            yield key, path, frozenset(keywords[letter] for letter in letters if letter in keywords)
+            yield key, path, frozenset(keywords[letter].lower() for letter in letters if letter in keywords)
 
 
 def _keywords(folder: Path) -> dict[str, str]:
     """Dovecot writes keyword number 0 as the letter a, and lists the numbers in a file."""
     listing = folder / "dovecot-keywords"
     lines = (line.split() for line in listing.read_text("latin-1").splitlines()) if listing.exists() else ()
-    return _FLAGS | {chr(97 + int(line[0]) % 26): line[1].lower() for line in lines if line[1:] and line[0].isdecimal()}
+    return _FLAGS | {chr(97 + int(line[0]) % 26): line[1] for line in lines if line[1:] and line[0].isdecimal()}
+
+
+def letters_in(target: Path, source: Path, letters: str) -> str:
+    """A message's flag letters for another folder, where its keywords have other numbers or none yet."""
+    old, new = _keywords(source), _keywords(target)
+    translated = set()
+    for letter in letters:
+        if letter.islower() and letter in old:
+            known = [own for own, name in new.items() if name.lower() == old[letter].lower()]
+            if not known and (known := [own for own in ascii_lowercase if own not in new][:1]):
+                new[known[0]] = old[letter]
+                lines = (f"{ord(own) - 97} {name}\n" for own, name in sorted(new.items()) if own.islower())
+                write_atomically(target / "dovecot-keywords", [line.encode("latin-1") for line in lines])
+            translated.update(known[:1])
+        else:
+            translated.add(letter)
+    return "".join(sorted(translated))
 
 
 def unique_name() -> str:

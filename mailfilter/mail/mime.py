@@ -1,5 +1,6 @@
 """Raw bytes to header fields and leaf parts, in bounded time, whatever the bytes."""
 
+import binascii
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _MAX_MARKS = 1000
 _SMALL = 64 * 1024  # no message this short can be slow
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^:\n][^\n]*\n)?")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE)
+_NOT_BASE64 = re.compile("[^A-Za-z0-9+/]+")
 _HEADER_END = re.compile(rb"\n\r?\n")
 # Where mail differs from the web, whose table of labels we use. US-ASCII is the default that says nothing (RFC 2046),
 # and UTF-8 includes it. GB18030 includes GBK. The table blanks some charsets that browsers must not decode.
@@ -52,13 +54,13 @@ def _codec(label: str) -> str:
 
 
 def parse(raw: bytes) -> Message:
-    raw = _bounded(raw)
+    raw, is_whole = _bounded(raw), len(raw) < PEEK_LIMIT
     try:
         root = fast_mail_parser.parse_email_tree(raw, mode="lazy")
         message = Message(root.headers, [], [])
         _collect(root, message)
     except ParseError:
-        return _parse_leniently(raw[:PEEK_LIMIT])
+        return _parse_leniently(raw[:PEEK_LIMIT], is_whole)
     if not message.parts:
         message.defects.append("boundary never appears")
         message.parts.append(_plain_body(raw))
@@ -89,7 +91,9 @@ def _charset(content_type: str) -> str:
 
 def _label(fields: dict[str, list[str]]) -> str:
     """The parser's map of fields minds letter case."""
-    values = fields.get("Content-Type") or next((v for name, v in fields.items() if name.lower() == "content-type"), [""])
+    values = fields.get("Content-Type") or next(
+        (v for name, v in fields.items() if name.lower() == "content-type"), [""]
+    )
     return _charset(values[0])
 
 
@@ -105,7 +109,9 @@ def _collect(root: PyLazyMimePart, message: Message) -> None:
         is_body = _is_body(content_type, node.filename, node.disposition)
         content = (node.content or b"") if is_body or decoded < 2 * CONTENT_BYTES else b""
         decoded += len(content)
-        message.parts.append(Part(content_type, node.filename, is_body, content, _label(node.headers) if is_body else ""))
+        message.parts.append(
+            Part(content_type, node.filename, is_body, content, _label(node.headers) if is_body else "")
+        )
 
 
 def _plain_body(raw: bytes) -> Part:
@@ -113,7 +119,7 @@ def _plain_body(raw: bytes) -> Part:
     return Part("text/html" if b"<html" in body[0].lower() else "text/plain", "", True, body[0], "")
 
 
-def _parse_leniently(raw: bytes) -> Message:
+def _parse_leniently(raw: bytes, is_whole: bool) -> Message:
     """The standard library's parser is twenty times slower, but takes bad base64 and bad headers."""
     import email
 
@@ -128,10 +134,14 @@ def _parse_leniently(raw: bytes) -> Message:
         parts = []
         for leaf in leaves:
             content_type, content = leaf.get_content_type(), leaf.get_payload(decode=True)
+            if str(leaf.get("content-transfer-encoding", "")).strip().lower() == "base64":
+                # As far as it goes. The library gives up on some lengths, and a partial fetch may have any.
+                digits = _NOT_BASE64.sub("", str(leaf.get_payload()).partition("=")[0])
+                content = binascii.a2b_base64(digits[: -1 if len(digits) % 4 == 1 else None] + "==")
             filename = (leaf.get_filename() or "").encode(errors="replace").decode()
             is_body = _is_body(content_type, filename, leaf.get_content_disposition())
             charset = _charset(str(leaf.get("content-type", "")))
             parts.append(Part(content_type, filename, is_body, content if isinstance(content, bytes) else b"", charset))
     except (RecursionError, ValueError, TypeError, IndexError):  # what it raises on hostile nesting and parameters
         return Message(fields, [], ["unreadable structure"])
-    return Message(fields, parts, ["bad encoding or structure"])
+    return Message(fields, parts, ["bad encoding or structure"] if is_whole else [])  # else the cut may be to blame

@@ -41,8 +41,7 @@ _USUAL_NAMES = {
     "|чернетки|下書き|草稿|草稿箱|임시보관함|임시 보관함",
     Role.ARCHIVE: "archive|archives|archived|archiv|archivo|archivados|archivio|arquivo|arquivo morto|archief|arkiv"
     "|arkisto|archiwum|arşiv|архив|архів|アーカイブ|归档|存档|封存|보관함",
-    Role.VIRTUAL: "all mail|starred|[gmail]|[google mail]|calendar|contacts|tasks|journal|sync issues"
-    "|conversation history|snoozed|scheduled",
+    Role.VIRTUAL: "all mail|starred|[gmail]|[google mail]|calendar|contacts|sync issues|conversation history",
 }
 _BY_NAME = {name: role for role, names in _USUAL_NAMES.items() for name in names.split("|")}
 _BY_FLAG = {  # RFC 6154 and RFC 8457
@@ -56,6 +55,7 @@ _BY_FLAG = {  # RFC 6154 and RFC 8457
     "\\important": Role.VIRTUAL,
 }
 _INHERITED = (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS)
+_NAMES_AT_ANY_DEPTH = ("trash", "junk", "deleted items", "deleted messages", "sent")
 _CONTAINERS = ("inbox", "[gmail]", "[google mail]")
 _DATE = re.compile(r"(?:\d{4}|q[1-4]|\d\d?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|[ _.-])+")
 
@@ -85,8 +85,7 @@ def role_of(name: str, stated: Mapping[str, str]) -> Role:
     if inherited in _INHERITED or (inherited is Role.ARCHIVE and _DATE.fullmatch(leaf)):
         return inherited
     # A tree of several accounts has its Trash and Junk one level down.
-    nested = _BY_NAME.get(leaf)
-    return nested if nested in (Role.JUNK, Role.TRASH, Role.SENT) else Role.TOPICAL
+    return _BY_NAME[leaf] if leaf in _NAMES_AT_ANY_DEPTH else Role.TOPICAL
 
 
 def is_within(name: str, folders: tuple[str, ...]) -> bool:
@@ -97,5 +96,7 @@ def is_within(name: str, folders: tuple[str, ...]) -> bool:
 def junk_folder(roles: Mapping[str, Role], stated: Mapping[str, str]) -> str:
     """Where spam goes: the folder that is stated to be Junk, else the one named so, else one yet to be made."""
     unmade = [name for name, role in stated.items() if role == Role.JUNK]
-    found = [name for name, role in roles.items() if role is Role.JUNK] or unmade or ["Junk"]
+    found = [name for name, role in roles.items() if role is Role.JUNK]
+    found = [name for name in found if name in stated or name.rpartition("/")[0].lower() in ("", *_CONTAINERS)]
+    found = found or unmade or ["Junk"]
     return min(found, key=lambda name: (name not in stated, name.count("/"), name != "Junk", name))

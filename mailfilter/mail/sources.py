@@ -141,9 +141,11 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
             stem = _FOLDER_SUFFIX.sub("", name)
             # One message with a From line is a folder only if its name looks like a folder's.
             is_folder = "." not in stem and not stem.isdecimal()
-            if start[:100].lstrip().startswith(b"From ") and (is_folder or len(start) == _GLANCE or b"\nFrom " in start):
+            if start[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"From ") and (
+                is_folder or len(start) == _GLANCE or b"\nFrom " in start
+            ):
                 with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                    found = list(_in_mbox(data, single, (*levels, stem)))
+                    found = list(_in_mbox(data, single, (*levels, stem), is_folder or stem != name))
                 yield from found if is_folder or len(found) > 1 else [single]
             elif named or _FIELD.match(start):
                 yield single
@@ -153,13 +155,12 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
         yield single._replace(problem=str(error.strerror))
 
 
-def _in_mbox(data: mmap.mmap, whole: Found, levels: tuple[str, ...]) -> Iterator[Found]:
+def _in_mbox(data: mmap.mmap, whole: Found, levels: tuple[str, ...], is_folder: bool) -> Iterator[Found]:
     starts = [position := data.find(b"From ", 0)]
     while (position := data.find(b"\nFrom ", position) + 1) > 0:
-        if (
-            data[max(position - 3, 0) : position].endswith((b"\n\n", b"\n\r\n"))
-            or data[position + 5 : position + 7] == b"- "
-        ) and _FROM_LINE.match(data, position):
+        # Some programs leave no blank line before it, but in a single message that is a quoted From line.
+        is_parted = is_folder or data[max(position - 3, 0) : position].endswith((b"\n\n", b"\n\r\n"))
+        if is_parted and _FROM_LINE.match(data, position):
             starts.append(position)
     folder = _folder(levels[:-1] if levels[-1] == "mbox" and levels[:-1] else levels)  # Apple Mail: NAME.mbox/mbox
     for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(data)], strict=True), 1):

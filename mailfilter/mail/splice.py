@@ -10,7 +10,8 @@ RENAMED = "X-Original-"
 # The fields that Sieve scripts and mail clients act on. A sender must not be able to supply them.
 _OURS = r"x-spam-flag|x-spam-status|x-mailfilter|x-mailfilter-folder"
 _OUR_NAME = re.compile(_OURS, re.IGNORECASE)
-_INBOUND_COPY = re.compile(rf"(?<![^\r\n])(?=(?:{_OURS})[ \t]*:)".encode(), re.IGNORECASE)
+_INBOUND_COPIES = {end: re.compile(end + rf"(?=(?i:{_OURS})[ \t]*:)".encode()) for end in (b"\n", b"\r")}
+_MARK_OF_A_PASS = re.compile(rf"\n(?:{RENAMED})?X-Mailfilter: ".encode())
 _HEADER_END = re.compile(rb"\n\r?\n")
 _FROM_LINE = re.compile(rb"From [^:\n][^\n]*\n")
 _PLAIN = re.compile(r"[!-~](?:[ -~]{0,200}[!-~])?")
@@ -31,7 +32,7 @@ def header_length(raw: bytes) -> int:
 
 def passes(raw: bytes) -> int:
     """How often the message has been through a mailfilter: each pass leaves a field, and renames those before it."""
-    return raw.count(b"X-Mailfilter: ", 0, header_length(raw))
+    return len(_MARK_OF_A_PASS.findall(b"\n" + raw[: header_length(raw)]))
 
 
 def encode_value(text: str) -> str:
@@ -50,5 +51,7 @@ def splice(raw: bytes, fields: list[Field], line_end: bytes | None = None) -> Pi
     ours = "".join(f"{name}: {value}\n" for name, value in fields).encode(errors="replace")
     if raw[start : start + 1] in (b" ", b"\t"):  # or the sender's first line would continue our last
         ours += f"{RENAMED}Start:\n".encode()
-    header = _INBOUND_COPY.sub(RENAMED.encode(), raw[start:end])
-    return [raw[:start] + ours.replace(b"\n", line_end) + header, memoryview(raw)[end:]]
+    header = b"\n" + raw[start:end]
+    for before, copies in _INBOUND_COPIES.items():  # some programs take a bare CR for a line end
+        header = copies.sub(before + RENAMED.encode(), header)
+    return [raw[:start] + ours.replace(b"\n", line_end) + header[1:], memoryview(raw)[end:]]

@@ -26,7 +26,34 @@ VOTE, VOTE_SHARE, NEAREST, SURPRISES = range(15, 19)
 USE = slice(19, 23)
 
 # The weights that an account starts from, and last the score of "none of them". benchmarks/fit_mixing.py fits them.
-DEFAULTS = np.array([0.5, 1.16, 1.16, 0.1, 2.91, 0.1, 0.38, 0.1, 0.1, 0.17, 0.1, 0.1, 0.1, 0.1, 0.1, 0.59, 0.1, 0.1, 0.1, -0.46, -0.96, -0.71, 1.31, -10.34])
+DEFAULTS = np.array(
+    [
+        0.5,
+        1.16,
+        1.16,
+        0.1,
+        2.91,
+        0.1,
+        0.38,
+        0.1,
+        0.1,
+        0.17,
+        0.1,
+        0.1,
+        0.1,
+        0.1,
+        0.1,
+        0.59,
+        0.1,
+        0.1,
+        0.1,
+        -0.46,
+        -0.96,
+        -0.71,
+        1.31,
+        -10.34,
+    ]
+)
 
 # A rough score from a few raw inputs picks the candidates.
 PROMISING = np.array([CENTROID.stop - 1, RECENT_SHARE.stop - 1, VOTE_SHARE, NEAREST, SURPRISES, USE.start + 2])

@@ -132,15 +132,21 @@ class Perc:
         asked = frequency.nonzero()[0]
         if len(asked) > QUERY_TERMS:
             asked = asked[(-weights[asked]).argsort(kind="stable")[:QUERY_TERMS]]
-        inputs, neighbours, similarities = self._inputs(message.terms[asked], field[asked], weights[asked], frequency[asked])
+        inputs, neighbours, similarities = self._inputs(
+            message.terms[asked], field[asked], weights[asked], frequency[asked]
+        )
         usage = self._usage
         promise = (inputs[mixing.PROMISING] * mixing.PROMISE).sum(axis=0)[usage.classes]
         best = usage.classes[(-promise).argsort(kind="stable")[:CANDIDATES]]
         chosen = mixing.scaled(inputs.T[best])
         probabilities = mixing.probabilities(chosen, usage.mixing)[:-1].tolist()
-        return Ranking([usage.names[n] for n in best.tolist()], probabilities, chosen, neighbours, similarities, weights)
+        return Ranking(
+            [usage.names[n] for n in best.tolist()], probabilities, chosen, neighbours, similarities, weights
+        )
 
-    def _inputs(self, terms: NDArray[np.uint32], field: Indexes, weights: Floats, frequency: Indexes) -> tuple[Floats, Indexes, Floats]:
+    def _inputs(
+        self, terms: NDArray[np.uint32], field: Indexes, weights: Floats, frequency: Indexes
+    ) -> tuple[Floats, Indexes, Floats]:
         """(mixing.INPUTS, classes), then the nearest rows and their similarities."""
         rows, usage = self.rows, self._usage
         fields, classes = len(FIELDS), len(self._classes)
@@ -188,7 +194,13 @@ class Perc:
 
     def weigh(self, message: Terms, ranking: Ranking, guess: Guess, folders: Class, strength: float) -> Filed:
         """The record of a lesson: `ranking` is the message's now, and `guess` what we thought when it came."""
-        votes = dict(zip(ranking.classes, np.exp(_SHARPNESS * ranking.inputs[:, mixing.SURPRISES].clip(-5, 5).astype(float)).tolist(), strict=True))
+        votes = dict(
+            zip(
+                ranking.classes,
+                np.exp(_SHARPNESS * ranking.inputs[:, mixing.SURPRISES].clip(-5, 5).astype(float)).tolist(),
+                strict=True,
+            )
+        )
         total = math.fsum(votes.values()) + 1
         own = votes.pop(folders, 0)
         rival = max(votes, key=votes.__getitem__, default=None)

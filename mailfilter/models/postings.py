@@ -46,7 +46,8 @@ class Postings:
             tails = zip(self._lists(terms), (-_ENTRY_BYTES * counts).tolist(), strict=True)
             return np.frombuffer(b"".join([entries[start:] for entries, start in tails]), np.uint32)
         positions = (self._ends.take(self._terms.searchsorted(terms) + 1) - counts.cumsum()).repeat(counts)
-        return self._entries.take(positions + np.arange(len(positions)))
+        latest: Entries = self._entries.take(positions + np.arange(len(positions)))
+        return latest
 
     def add(self, row: int, terms: Terms, weights: NDArray[np.uint8]) -> None:
         new = (weights.astype(np.uint32) | row << WEIGHT_BITS).tolist()
@@ -86,7 +87,9 @@ class Postings:
         return terms[lengths > 0], ends, entries
 
     def _spans(self, terms: Terms) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-        return self._ends.take(self._terms.searchsorted(terms)), self._ends.take(self._terms.searchsorted(terms, "right"))
+        return self._ends.take(self._terms.searchsorted(terms)), self._ends.take(
+            self._terms.searchsorted(terms, "right")
+        )
 
     def _lists(self, terms: Terms) -> list[bytearray | memoryview]:
         starts, ends = ((offsets * _ENTRY_BYTES).tolist() for offsets in self._spans(terms))

@@ -1,13 +1,14 @@
 """Copying the whole ledger out and back in, while a daemon runs on it."""
 
 import os
+import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from mailfilter.errors import InputError, StateError
 from mailfilter.files import create_private, make_private_folder, sync_folder
-from mailfilter.store import migrations
 from mailfilter.store.database import LEDGER_FILE, Database
 
 
@@ -26,32 +27,28 @@ def back_up(database: Database, path: Path) -> None:
 
 
 def restore(state: Path, path: Path) -> None:
-    """SQLite's own backup call replaces the pages in one transaction, so other processes simply see the new ledger."""
-    ledger = state / LEDGER_FILE
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as source:
-            [(version,)], [(integrity,)] = (
-                source.execute("PRAGMA user_version"),
-                source.execute("PRAGMA integrity_check(1)"),
-            )
-            source.execute("SELECT count(*) FROM lessons")
-            if integrity != "ok" or not 0 < version <= len(migrations.STEPS):
-                raise sqlite3.DatabaseError("it is damaged, or from a newer mailfilter")
-            _replace(ledger, source)
-    except sqlite3.DatabaseError as error:
-        raise InputError(f"{path} is not a usable backup: {error}. Nothing was changed.") from None
-    database = Database(state, 30)
-    with database.writing():
-        # A new epoch makes every process drop its models. The watchers' notes are stale, so they look afresh:
-        # otherwise our own moves since the backup would pass for the user's.
-        database.query("UPDATE accounts SET epoch = ?", os.urandom(8).hex())
-        for table in ("copies", "watched_folders", "errands"):
-            database.query(f"DELETE FROM {table}")
-    database.close()
+    """SQLite's backup call replaces the pages in one transaction, so other processes simply see the new ledger."""
+    make_private_folder(state)
+    with tempfile.TemporaryDirectory(dir=state) as scratch:
+        try:
+            shutil.copyfile(path, Path(scratch, LEDGER_FILE))
+            with closing(sqlite3.connect(Path(scratch, LEDGER_FILE))) as copy:
+                copy.execute("SELECT count(*) FROM lessons")
+            with closing(Database(Path(scratch), 0)) as database:  # which also migrates it
+                if damage := database.damage():
+                    raise StateError(damage[0])
+                # A new epoch makes every process drop its models. The watchers' notes are stale, so they look
+                # afresh: otherwise our own moves since the backup would pass for the user's.
+                database.query("UPDATE accounts SET epoch = ?", os.urandom(8).hex())
+                for table in ("copies", "watched_folders", "errands"):
+                    database.query(f"DELETE FROM {table}")
+        except (OSError, sqlite3.DatabaseError, StateError) as error:
+            raise InputError(f"{path} is not a usable backup: {str(error).rstrip('.')}. Nothing was changed.") from None
+        with closing(sqlite3.connect(Path(scratch, LEDGER_FILE))) as source:
+            _replace(state / LEDGER_FILE, source)
 
 
 def _replace(ledger: Path, source: sqlite3.Connection) -> None:
-    make_private_folder(ledger.parent)
     for attempt in range(2):
         if not ledger.exists():
             os.close(create_private(ledger, os.O_RDONLY))

@@ -60,6 +60,9 @@ class Database:
         if self._connection().in_transaction:
             yield
             return
+        if self._local.inode != self._inode():  # `restore` has set a damaged ledger aside
+            self.close()
+            self._connection()
         if not self._writer.acquire(timeout=self._patience):
             raise StateError(f"{self.path}: database is locked. {_REMEDIES['SQLITE_BUSY']}")
         try:
@@ -115,7 +118,8 @@ class Database:
             yield
             self.query("COMMIT")
         finally:
-            self._connection().rollback()
+            if connection := getattr(self._local, "connection", None):
+                connection.rollback()
 
     def _connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
@@ -127,8 +131,14 @@ class Database:
                 )
             except sqlite3.DatabaseError as error:
                 raise self._explained(error) from None
-            self._local.connection, self._local.durable = connection, True
+            self._local.connection, self._local.durable, self._local.inode = connection, True, self._inode()
         return connection
+
+    def _inode(self) -> int | None:
+        try:
+            return os.stat(self.path).st_ino
+        except OSError:
+            return None
 
     def _migrate(self) -> None:
         if self._version() == len(migrations.STEPS):
@@ -149,5 +159,8 @@ class Database:
     def _explained(self, error: sqlite3.DatabaseError) -> Exception:
         if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):  # our bug, not the world's
             return error
-        remedy = _REMEDIES.get(getattr(error, "sqlite_errorname", ""), "Check its disk, owner and permissions.")
+        name = getattr(error, "sqlite_errorname", "")
+        if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):  # so that the next try meets whatever `restore` has put there
+            self.close()
+        remedy = _REMEDIES.get(name, "Check its disk, owner and permissions.")
         return StateError(f"{self.path}: {error}. {remedy}")

@@ -112,10 +112,15 @@ class Lessons:
         rows = ((lesson.place, lesson.record, lesson.worth, self._account, lesson.id) for lesson in lessons)
         self._db.each("UPDATE lessons SET place = ?, record = ?, worth = ? WHERE account = ? AND id = ?", rows)
 
-    def purge(self, up_to: int, everything: bool = False) -> None:
+    def unlearn_ended(self) -> None:
+        """Their records are from an order that is gone, so one that is revived has to be learned again."""
+        sql = "UPDATE lessons SET place = NULL, record = NULL WHERE account = ? AND ended IS NOT NULL"
+        self._db.query(sql, self._account)
+
+    def purge(self, up_to: int) -> None:
         """Erase what had ended by the time of a snapshot."""
         sql = "DELETE FROM lessons WHERE account = ? AND ended <= ? AND keep_until < ? RETURNING ended"
-        if erased := self._db.query(sql, self._account, up_to, 1e18 if everything else time.time()):
+        if erased := self._db.query(sql, self._account, up_to, time.time()):
             (last,) = max(erased)
             self._db.query("UPDATE accounts SET horizon = ? WHERE name = ? AND horizon < ?", last, self._account, last)
 

@@ -98,11 +98,11 @@ class MaildirMailbox:
 
     def _transfer(self, operation: Callable[[Path, Path], None], folder: str, key: str, target: str) -> None:
         source = self._path(folder, key)
-        # A new name, so that nothing is ever overwritten. Keyword letters mean something else in each folder.
         _, colon, letters = source.name.partition(":2,")
-        name = maildir.unique_name() + colon + "".join(letter for letter in letters if not letter.islower())
-        destination = self._folders[target] / source.parent.name / name
         try:
+            letters = maildir.letters_in(self._folders[target], self._folders[folder], letters)
+            # A new name, so that nothing is ever overwritten.
+            destination = self._folders[target] / source.parent.name / (maildir.unique_name() + colon + letters)
             operation(source, destination)
         except OSError as error:
             raise Refused(str(error)) from None

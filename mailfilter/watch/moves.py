@@ -35,7 +35,9 @@ def awaited(copy: Copy, now: float) -> list[Copy]:
     return [waiting._replace(folder=target) for target in targets(copy, MOVING)]
 
 
-def reconcile(known: Sequence[Copy], appeared: Sequence[Copy], vanished: Sequence[Copy], now: float) -> Change:
+def reconcile(
+    known: Sequence[Copy], appeared: Sequence[Copy], vanished: Sequence[Copy], now: float, settle_seconds: float
+) -> Change:
     """Account for each new copy of one message. `now` is the same for every look of one round."""
     left = {(copy.folder, copy.key) for copy in vanished}
     stayed = [copy for copy in known if not copy.gone and (copy.folder, copy.key) not in left]
@@ -62,8 +64,11 @@ def reconcile(known: Sequence[Copy], appeared: Sequence[Copy], vanished: Sequenc
         elif not one_delivery:
             copy = copy._replace(origin=Origin.PERSON)
         elif copy.folder == INBOX and copy.origin is Origin.SERVER:
-            copy = copy._replace(task=JUDGE)
-        arrived.append(copy)
+            # If it was answered, flagged or vouched for before we met it, the user has had their say.
+            handled = copy.flags & (_VALUED | _NOT_JUNK_KEYWORDS)
+            copy = copy._replace(origin=Origin.PERSON) if handled else copy._replace(task=JUDGE)
+        old_flags = old.flags if old else copy.flags if copy.origin is Origin.OLD else frozenset()
+        arrived.append(reflagged(copy, old_flags, now, settle_seconds))
 
     saved = arrived + [copy for copy in expected if copy not in ours + overtaken]
     if not arrived:
@@ -100,11 +105,12 @@ def lesson_from_move(
     return None
 
 
-def due_for(copy: Copy, now: float, settle_seconds: float) -> float | None:
-    """When to ask `inference` about a copy whose flags have just changed."""
-    if (copy.flags - {SEEN}) & TELLING_FLAGS:
-        return now
-    return (copy.due or now + settle_seconds) if SEEN in copy.flags else None
+def reflagged(copy: Copy, old_flags: frozenset[str], now: float, settle_seconds: float) -> Copy:
+    """With the time at which to ask `inference`. Only what the user does after a message got here counts."""
+    gained = copy.flags - old_flags
+    if gained - {SEEN}:
+        return copy._replace(due=now)
+    return copy._replace(due=now + settle_seconds if gained else copy.due if SEEN in copy.flags else None)
 
 
 def inference(copy: Copy, copies: Sequence[Copy], settled: bool, role: RoleOf) -> Labels | None:

@@ -5,6 +5,7 @@ Each is noted in the ledger before it is made, so a crash at any step loses or d
 
 import logging
 import time
+from collections import Counter
 from contextlib import suppress
 
 from mailfilter import journal
@@ -23,6 +24,9 @@ from mailfilter.watch.survey import Survey
 log = logging.getLogger(__name__)
 
 SORT, UNDO, CORRECT = "sort", "undo", "correct"  # errands
+_DONE = {UNDO: "undone", CORRECT: "corrected"}
+_VIA = "watcher"
+_ATTEMPTS = 3  # of a move that the mailbox refuses, a round apart
 
 
 class Sorter:
@@ -30,6 +34,7 @@ class Sorter:
         self._account, self._mailbox, self._survey = account, mailbox, survey
         self._copies = account.copies
         self._read_at: dict[str, float] = {}
+        self._refusals = Counter[tuple[str, str]]()
         self.moved = False  # since the owner last cleared it
 
     def sort_new_mail(self) -> None:
@@ -41,7 +46,9 @@ class Sorter:
             if copy.task == JUDGE:
                 self._judge(copy)
             elif time.time() - self._read_at.get(copy.key, float("inf")) >= self._account.config.watch.reading_seconds:
-                self._move(copy, self._existing(targets(copy, FILE)))
+                settings = self._account.settings  # which may have changed while it waited
+                is_wanted = settings.folders.filing != "off" and not settings.suggest_only
+                self._move(copy, self._existing(targets(copy, FILE)) if is_wanted else [])
 
     def finish_moves(self) -> None:
         """Those that a crash or a lost connection cut short. Every folder must have been looked at first."""
@@ -51,7 +58,14 @@ class Sorter:
                 same = [each for each in others if each.identity in (copy.identity, "")]
                 taken = any(each.origin is Origin.PERSON and each.since > copy.since for each in same)
                 self._carry_out(
-                    copy, [] if taken else [name for name in folders if all(each.folder != name for each in same)]
+                    copy,
+                    []
+                    if taken
+                    else [
+                        name
+                        for name in folders
+                        if all((each.folder, each.since) != (name, copy.since) for each in same)
+                    ],
                 )
 
     def run_errands(self) -> None:
@@ -70,7 +84,8 @@ class Sorter:
             return
         copy, settings = copy._replace(identity=extract.identity, task=None), account.settings
         waits = settings.folders.filing == "after-reading" and not settings.suggest_only
-        if earlier := account.decisions.find(copy.identity):  # a hook has judged it, and the server has had its say
+        earlier = account.decisions.find(copy.identity)
+        if earlier and earlier.via not in (_VIA, SORT):  # a hook has judged it, and the server has had its say
             unfiled = waits and earlier.folder and earlier.action in ("tagged", "stayed")
             self._copies.save([copy._replace(task=task(FILE, [earlier.folder or ""]) if unfiled else None)])
             return
@@ -81,7 +96,7 @@ class Sorter:
         if folders and not settings.suggest_only:
             copy = copy._replace(task=task(FILE if waits and judgement.decision.folder else MOVING, folders))
         with account.memory.database.writing(account.name):
-            account.record(judgement, "watcher", "suggested" if folders and settings.suggest_only else "stayed")
+            account.record(judgement, _VIA, "suggested" if folders and settings.suggest_only else "stayed")
             self._copies.save([copy])
         if targets(copy, MOVING):
             self._carry_out(copy, folders)
@@ -101,19 +116,20 @@ class Sorter:
             if self._survey.role(copy.folder) is not Role.SENT
         ]
         target = errand.target or self._junk()
-        there = any(copy.folder == target for copy in copies)
+        arrived: set[tuple[str, float]] = set()
         if errand.action == UNDO:  # where a person has put it since, it stays
             copies = [copy for copy in copies if copy.origin in (Origin.US, Origin.SERVER)]
             if copies and (taught := self._account.taught(errand.identity)) and taught.inferred:
                 forgetting.forget(self._account, [errand.identity])
         for copy in copies:
             if copy.folder != target and self._read(copy, header_only=True):
+                is_ours = copy.origin is Origin.US
                 copy = copy._replace(origin=Origin.PERSON, task=task(MOVING, [target]))
                 self._copies.save([copy])
-                there = (
-                    self._carry_out(copy, [] if there else [target], "undone" if errand.action == UNDO else "corrected")
-                    or there
-                )
+                # The copies that we made for several labels become one again. Separate deliveries stay apart.
+                delivery = copy.mark, copy.since
+                if self._carry_out(copy, [] if is_ours and delivery in arrived else [target], _DONE[errand.action]):
+                    arrived.add(delivery)
 
     def _read(self, copy: Copy, header_only: bool = False) -> Extract | None:
         with suppress(Refused):
@@ -146,7 +162,6 @@ class Sorter:
 
     def _carry_out(self, copy: Copy, folders: list[str], action: str = "moved") -> bool:
         """With no folders left to reach, only the old copy has still to go."""
-        self.moved = True
         try:
             for name in folders:
                 if name not in self._survey.roles:
@@ -160,15 +175,16 @@ class Sorter:
                 self._mailbox.move(copy.folder, copy.key, folders[0])
             else:
                 self._mailbox.remove(copy.folder, copy.key)
-            done = True
         except Refused as refusal:
             failures, cause = journal.count("failures", "move"), journal.quoted(str(refusal), 300)
             log.error(f"unmoved account={self._account.name} id={copy.identity[:10]} count={failures} cause={cause}")
-            done = False
-        # Even after a refusal some copies may have been made, and they are not the user's doing.
-        arrivals = [each for each in moves.awaited(copy, time.time()) if each.folder in folders]
+            self._refusals[copy.folder, copy.key] += 1
+            if self._refusals[copy.folder, copy.key] >= _ATTEMPTS:
+                del self._refusals[copy.folder, copy.key]
+                self._copies.save([copy._replace(task=None)])
+            return False
+        self.moved = True
         with self._account.memory.database.writing(self._account.name):
-            self._copies.save(arrivals if done else [*arrivals, copy._replace(task=None)], [copy])
-            if done:
-                self._account.decisions.set_action(copy.identity, action)
-        return done
+            self._copies.save([each for each in moves.awaited(copy, time.time()) if each.folder in folders], [copy])
+            self._account.decisions.set_action(copy.identity, action)
+        return True

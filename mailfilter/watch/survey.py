@@ -14,7 +14,7 @@ from mailfilter.engine.values import Labels
 from mailfilter.mail.extract import Extract
 from mailfilter.mail.mime import PEEK_LIMIT
 from mailfilter.mail.reader import read
-from mailfilter.mail.roles import Role
+from mailfilter.mail.roles import INBOX, Role
 from mailfilter.watch import moves
 from mailfilter.watch.mailbox import Listing, Mailbox, Refused
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 STARTED = NOTE + "started"  # exists once every folder has been seen, and says when that last was
 _UNWATCHED = (Role.VIRTUAL, Role.DRAFTS)
 _FEW = 200  # so many new messages are read whole; of more, only those that we have met before
+_CLOCK_SKEW = 3600  # seconds by which the server's clock may differ from ours
 _RENAME_SAMPLE = 40
 _DELETED = "\\deleted"
 
@@ -91,7 +92,7 @@ class Survey:
             self._copies.save([], cursors={STARTED: self._cursors[STARTED]})
 
     def infer(self) -> None:
-        now, settle = time.time(), self._account.config.watch.settle_days * 86400
+        now, settle = time.time(), self._settle
         for copy in self._copies.due(now):
             copies = [
                 each for each in self._copies.with_mark(copy.mark) if not each.gone and _alike(each, copy.identity)
@@ -142,21 +143,21 @@ class Survey:
             if _DELETED in listing.flags.get(key, ()) or (listing.present is not None and key not in listing.present):
                 changes.vanished[copy.mark].append(copy)
             elif flags is not None and flags != copy.flags:
-                changes.saved.append(self._reflagged(copy._replace(flags=flags)))
+                changes.saved.append(moves.reflagged(copy._replace(flags=flags), copy.flags, self.now, self._settle))
         fetched = self._read_new(folder, new, changes)
         # A message that slipped away between the listing and the fetch may still be there under other flags.
         changes.cursors[folder] = listing.cursor if fetched == len(new) else listing.cursor._replace(position="")
         return changes
 
     def _read_new(self, folder: str, new: dict[str, frozenset[str]], changes: "_Changes") -> int:
-        is_first_look = not self.started and folder not in self._cursors
+        is_first_look = folder not in self._cursors and (folder == INBOX or not self.started)
         renumbered = {copy.mark for copies in changes.vanished.values() for copy in copies}
-        # Gmail's archive is out of our sight, so old mail can come back from it as a stranger.
-        hides_mail = Role.VIRTUAL in self.stated.values()
+        # Gmail's archive and excluded folders are out of our sight, so old mail can come back as a stranger.
+        hides_mail = Role.VIRTUAL in self.roles.values()
         found, recipients, senders = [], set[str](), set[str]()
         for key, raw, arrived in self._mailbox.fetch(folder, list(new), None):
             extract = read(raw)
-            is_old = is_first_look or (hides_mail and arrived < self._last_round() - 86400)
+            is_old = is_first_look or (hides_mail and arrived < self._last_round() - _CLOCK_SKEW)
             found.append(
                 Copy(folder, key, extract.mark, "", new[key], Origin.OLD if is_old else Origin.SERVER, self.now)
             )
@@ -178,8 +179,9 @@ class Survey:
             changes.appeared[copy.mark].append(copy._replace(identity=identities.get(copy.key, "")))
         return len(found)
 
-    def _reflagged(self, copy: Copy) -> Copy:
-        return copy._replace(due=moves.due_for(copy, self.now, self._account.config.watch.settle_days * 86400))
+    @property
+    def _settle(self) -> float:
+        return self._account.config.watch.settle_days * 86400
 
     def _interpret(self, mark: str, changes: "_Changes") -> None:
         """Different messages can share a mark, so each identity is taken by itself."""
@@ -188,14 +190,14 @@ class Survey:
             known, appeared, vanished = ([copy for copy in group if _alike(copy, identity)] for group in groups)
             groups = [[copy for copy in group if copy.identity] for group in groups]
             identity = identity or next((copy.identity for copy in known if copy.identity), "")
-            change = moves.reconcile(known, [copy._replace(identity=identity) for copy in appeared], vanished, self.now)
+            change = moves.reconcile(
+                known, [copy._replace(identity=identity) for copy in appeared], vanished, self.now, self._settle
+            )
             if change.before and (
                 labels := moves.lesson_from_move(*change[:2], self._account.taught(identity), self.role)
             ):
                 self._teach(change.after, labels, changes.extracts)
-            changes.saved += [
-                copy if copy.gone or copy.origin is Origin.OLD else self._reflagged(copy) for copy in change.saved
-            ]
+            changes.saved += change.saved
             changes.dropped += change.dropped
 
     def _teach(self, copies: Sequence[Copy], labels: Labels, extracts: dict[tuple[str, str], Extract]) -> None:

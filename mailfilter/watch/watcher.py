@@ -12,6 +12,7 @@ from mailfilter.config.places import Place, delivery_place, watched_place
 from mailfilter.config.schema import Config
 from mailfilter.engine.account import Account
 from mailfilter.engine.mailbox_state import NOTE, Cursor
+from mailfilter.engine.site import Site
 from mailfilter.errors import LoginRefused, MailfilterError
 from mailfilter.mail.roles import INBOX
 from mailfilter.watch.mailbox import Mailbox
@@ -80,14 +81,19 @@ class Rounds:
 
 
 class Watcher(threading.Thread):
-    def __init__(self, account: Account, place: Place) -> None:
-        super().__init__(name=f"watch {account.name}", daemon=True)
-        self.account, self.place, self.settings = account, place, account.settings
+    def __init__(self, site: Site, name: str, place: Place) -> None:
+        super().__init__(name=f"watch {name}", daemon=True)
+        self._site, self._account_name = site, name
+        self.place, self.settings = place, site.config.account(name)
         self.state = ""
         self.last_round = time.time()
         self.tried = threading.Event()  # the first round has ended, well or badly
         self._stopping = threading.Event()
         self._refused: tuple[str | None, float] = (None, 0)
+
+    @property
+    def account(self) -> Account:
+        return self._site.account(self._account_name)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -101,7 +107,7 @@ class Watcher(threading.Thread):
         while not self._stopping.is_set():
             before = self.last_round
             try:
-                with self.account.memory.database.claim(f"watch {self.account.name}") as still_ours:
+                with self._site.database.claim(f"watch {self._account_name}") as still_ours:
                     if still_ours:
                         self._watch(still_ours)
                 pause = _REFUSED_PAUSE if self.is_refused else _SHORTEST_PAUSE
@@ -112,7 +118,7 @@ class Watcher(threading.Thread):
                 self._report(str(error) or type(error).__name__, None if isinstance(error, FAILURES) else error)
             self.tried.set()
             self._stopping.wait(pause)
-        self.account.memory.database.close()
+        self._site.database.close()
 
     def _watch(self, still_ours: Callable[[], bool]) -> None:
         mailbox = self._connect()
@@ -153,6 +159,6 @@ class Watcher(threading.Thread):
         if state != self.state:
             self.state = state
             level = logging.INFO if state == WATCHING else logging.ERROR
-            log.log(level, f"watcher account={self.account.name} state={journal.quoted(state, 400)}", exc_info=bug)
+            log.log(level, f"watcher account={self._account_name} state={journal.quoted(state, 400)}", exc_info=bug)
             with suppress(MailfilterError):
                 self.account.copies.save([], cursors={STATE: Cursor(journal.printable(state[:400]), str(time.time()))})

@@ -113,6 +113,9 @@ def test_filter_passes_mail_on_without_a_ledger_and_defers_without_a_config(home
     ("arguments", "status"),
     [
         (["learn", "x"], os.EX_USAGE),
+        (["learn", "--folder", "Junk"], os.EX_USAGE),
+        (["learn", "--spam"], os.EX_NOINPUT),
+        (["backup", "nowhere"], os.EX_NOINPUT),
         (["learn", "--spam", "--folder", "A"], os.EX_USAGE),
         (["forget", "--since", "01/02/2025"], os.EX_USAGE),
         (["status", "--account", "../x"], os.EX_USAGE),

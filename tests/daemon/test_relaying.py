@@ -225,3 +225,14 @@ def test_large_and_hostile_mail_under_a_cap_on_memory(relay, hop):
         talk.say(b"x" * 2**20)
     talk.say(b"\r\n.\r\n", 552)
     assert daemon.stop() == 0
+
+
+def test_a_subject_cannot_pass_for_a_loop(relay):
+    Dialogue(relay()[1]).begin("ann").say(message("X-Mailfilter: " * 20) + b".\r\n", 250)
+
+
+def test_a_client_that_never_reads_loses_its_connection(relay):
+    port = relay("connections = 1\nidle_seconds = 0.5")[1]
+    deaf = Dialogue(port).say(b"", 220).say(b"EHLO a\r\n" * 50_000)
+    assert eventually(lambda: Dialogue(port).reply().startswith("220"))
+    deaf.close()

@@ -22,8 +22,9 @@ def last_folder(home, port, raw):
 
 def test_the_installed_units_verify_and_the_service_is_locked_down(home):
     require("systemd-analyze")
-    home.run("install-units", "--root", home.path)
     home.run("install-units", "--user")
+    del home.env["MAILFILTER_STATE"]
+    home.run("install-units", "--root", home.path)
     units = home.path / "etc/systemd/system"
     user_unit = f"{home.env['XDG_CONFIG_HOME']}/systemd/user/mailfilter.service"
     for files in (list(units.iterdir()), [user_unit]):
@@ -94,12 +95,17 @@ def test_backup_and_restore_while_it_runs(trained):
     assert backup.stat().st_mode & 0o077 == 0
 
 
-def test_restore_mends_a_ledger_that_is_not_a_database(trained):
+def test_restore_mends_a_damaged_ledger_under_a_running_daemon(trained):
+    port = trained.serve(CONFIG).port("smtp")
+    assert last_folder(trained, port, arriving("prize")) == "Junk"
     trained.run("backup", trained.path / "backup")
-    (trained.state / "ledger.sqlite").write_bytes(b"rubbish" * 999)
+    for file in trained.state.glob("ledger.sqlite*"):
+        with file.open("r+b") as damaged:
+            damaged.write(b"rubbish" * 999)
     assert "mailfilter restore" in trained.text("status", status=os.EX_TEMPFAIL)
     trained.run("restore", "--yes", trained.path / "backup")
     assert trained.json("status")[0]["spam"] == 70
+    assert eventually(lambda: last_folder(trained, port, arriving("prize")) == "Junk")
 
 
 def test_root_leaves_the_services_state_to_its_owner(home):

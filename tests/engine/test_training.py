@@ -1,8 +1,9 @@
 import email.utils
+import time
 
 import pytest
 
-from mailfilter.engine import history, training
+from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.knowledge import CORRESPONDENT
 from mailfilter.engine.values import Labels
 from mailfilter.mail import maildir
@@ -90,3 +91,19 @@ def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
     assert "320 lessons from an unfinished `train`" in history.status(account).needs[0]
     training.train(account, [str(SAMPLE / "Junk.mbox")])
     assert account.judge(read(arriving("order"))).decision.folder == "Receipts"
+
+
+def test_lying_in_the_inbox_does_not_undo_a_persons_lesson(ann, put):
+    ann.teach(read(raw := message()), Labels(True))
+    identity = put("INBOX", raw)
+    training.train(ann, [put.root])
+    assert ann.taught(identity) == Labels(True)
+
+
+def test_forgetting_a_run_brings_back_the_lessons_that_it_replaced(open_account, put):
+    account = open_account()
+    account.teach(read(raw := message()), Labels(True))
+    since, identity = time.time(), put("Work", raw)
+    training.train(account, [put.root])
+    forgetting.forget_batches(account, history.chosen_lessons(account, since, None), since)
+    assert (account.taught(identity), "unfinished" in str(history.status(account).needs)) == (Labels(True), False)

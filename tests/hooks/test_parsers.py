@@ -102,7 +102,7 @@ def test_a_milter_connection_carries_many_messages_and_an_abort_clears_one():
     ] * 2
     wire = NEGOTIATION + b"".join(packet(*step) for step in steps)
     _, *messages = milter_events(bytes([byte]) for byte in wire)
-    assert messages == [Message(b"Subject: hi\r\n there\r\n\r\ntext", ["new@b"], [], True)] * 2
+    assert messages == [Message(b"Subject: hi\r\n there\r\n\r\ntext", ["new@b"], {}, [], True)] * 2
     assert answer(messages[0], [], reject=False) == packet(b"c")
 
 

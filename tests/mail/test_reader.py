@@ -55,7 +55,7 @@ def test_headers_are_decoded_in_any_letter_case():
 
 
 def test_a_display_name_is_not_the_sender():
-    assert read(b'From: "boss@example.org" <thief@example.net>\n\n').sender == "thief@example.net"
+    assert read(b'From: "boss@example.org" <thief@example.net> (or <x@example.org>)\n\n').sender == "thief@example.net"
 
 
 def test_each_field_has_its_own_budget():
@@ -188,7 +188,8 @@ class TestIdentity:
             bytes(range(256)) * 2000
         )
         raw = multipart(b"\nshort", picture, b"\nlate text")
-        assert {read(raw[: PEEK_LIMIT + extra]).identity for extra in range(4)} == {read(raw).identity}
+        cuts = [read(raw[: PEEK_LIMIT + extra]) for extra in range(80)]
+        assert {(cut.identity, cut.defects) for cut in cuts} == {(read(raw).identity, ())}
 
     def test_tells_messages_with_one_message_id_or_none_apart(self):
         pdf = b"Content-Type: application/pdf\n\n"

@@ -19,6 +19,7 @@ from mailfilter.mail.roles import Role, junk_folder, role_of
         ("Sent/2024", "sent"),
         ("Archives/2024/2024-03", "archive"),
         ("Archive/Taxes", "topical"),
+        ("Shop/Bulk", "topical"),
         ("Work/Drafts", "topical"),
         ("Local Folders/Trash", "trash"),
     ],

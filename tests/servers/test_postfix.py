@@ -18,8 +18,11 @@ def rig(trained, start_dovecot, start_postfix):
     def rig(way, config="", **dovecot_options):
         sieve = trained.path / "sieve"
         shutil.copytree(REPOSITORY / "rules", sieve)
-        dovecot = start_dovecot(snippet("dovecot-sieve", {"/etc/dovecot/sieve": sieve}), **dovecot_options)
-        ports = {"10024": free_port(), "10025": free_port(), "10026": free_port(), ":24": f":{dovecot.lmtp}"}
+        dovecot = start_dovecot(
+            snippet("dovecot-sieve", {"/etc/dovecot/sieve": sieve, "= 24": f"= {(lmtp := free_port())}"}),
+            **dovecot_options,
+        )
+        ports = {"10024": free_port(), "10025": free_port(), "10026": free_port(), ":24": f":{lmtp}"}
         daemon = trained.serve(config + snippet(f"{way}-listener", ports) + ANN + BOB)
         if way == "smtp":
             postfix = start_postfix(

@@ -62,7 +62,7 @@ class Dovecot:
 
     def start(self):
         self._process = subprocess.Popen(["dovecot", "-F", "-c", self.home / "dovecot.conf"], start_new_session=True)
-        eventually(lambda: is_listening(self.lmtp) or self._process.poll() is not None)
+        eventually(lambda: (is_listening(self.lmtp) and is_listening(self.imap)) or self._process.poll() is not None)
         assert self._process.poll() is None, "Dovecot did not start"
 
     def stop(self):

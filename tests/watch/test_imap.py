@@ -165,6 +165,12 @@ def test_a_move_that_the_server_refuses_leaves_the_message(stage):
         (scene.dovecot.mail / "ann/.Receipts" / part).chmod(0o500)
     refused, next_one = scene.arrive(arriving("order")), scene.arrive(arriving("flight"))
     assert (scene.user.places(refused), scene.user.places(next_one)) == (["INBOX"], ["Travel"])
+    scene.settle().settle()
+    for part in ("tmp", "new", "cur"):
+        (scene.dovecot.mail / "ann/.Receipts" / part).chmod(0o700)
+    scene.user.connect()
+    scene.move(refused, "Receipts")
+    assert scene.taught(refused) == "Receipts"
 
 
 def test_a_server_that_rewinds_uidnext(stage):

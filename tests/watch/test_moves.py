@@ -1,5 +1,6 @@
 """What a move means, over IMAP and in the Maildir behind it."""
 
+import base64
 import shutil
 import time
 
@@ -7,7 +8,11 @@ import pytest
 
 from mailfilter.engine import history
 from mailfilter.engine.knowledge import CORRESPONDENT
+from mailfilter.engine.mailbox_state import Errand
+from mailfilter.engine.values import Labels
 from mailfilter.mail.reader import read
+from mailfilter.watch.imap import ImapMailbox
+from mailfilter.watch.mailbox import Refused
 from tests.support.mail import arriving, message
 
 
@@ -100,11 +105,13 @@ def test_reading_answering_and_flagging_are_inferences(scene):
 
 def test_reading_teaches_only_after_some_days(stage, monkeypatch):
     scene = stage().start()
-    raw = scene.arrive(arriving("order"), flags=["\\Seen"])
-    assert scene.taught(raw) is None
+    raw, read_before_our_move = scene.arrive(arriving("order")), scene.arrive(arriving("list"), flags=["\\Seen"])
+    scene.user.flag(raw, "\\Seen")
+    assert scene.settle().taught(raw) is None
     later = time.time() + 3.1 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     assert scene.settle().taught(raw) == "Receipts (inferred)"
+    assert scene.taught(read_before_our_move) is None
 
 
 def test_delivery_by_sieve_is_inferred_at_most_and_not_half_of_a_move(scene):
@@ -124,7 +131,52 @@ def test_a_second_delivery_of_junked_spam_is_no_rescue(scene):
     raw = arriving("prize")
     scene.arrive(b"Received: first\r\n" + raw)
     scene.arrive(b"Received: second\r\n" + raw)
-    assert scene.taught(raw) is None
+    assert (scene.taught(raw), scene.user.places(raw)) == (None, ["Junk", "Junk"])
+
+
+def test_a_correction_of_large_mail_is_a_lesson_on_that_message(scene):
+    pdf = "Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n"
+    raws = [
+        scene.arrive(message("x" * n, base64.encodebytes(bytes(range(256)) * 800).decode(), extra=pdf))
+        for n in range(1, 5)
+    ]
+    for raw in raws:
+        scene.move(raw, "Work")
+    assert [scene.taught(raw) for raw in raws] == ["Work"] * 4
+
+
+def test_mail_that_the_user_has_handled_before_we_met_it_stays(scene):
+    raws = [scene.arrive(arriving("prize"), flags=[flag]) for flag in ("\\Answered", "\\Flagged", "$NotJunk")]
+    assert [scene.user.places(raw) for raw in raws] == [["INBOX"]] * 3
+
+
+def test_a_move_keeps_the_users_tags(scene):
+    scene.arrive(arriving("order"), "Receipts", ["other"])
+    raw = scene.arrive(arriving("order"), flags=["todo", "$label1"])
+    assert [(each[0], each[3]) for each in scene.user.contents() if each[2] == raw] == [
+        ("Receipts", {b"todo", b"$label1"})
+    ]
+
+
+def test_undo_joins_our_label_copies_and_keeps_separate_deliveries_apart(stage):
+    scene = stage(site="[folders]\nall_labels = true").start()
+    scene.account.teach(read(arriving("choir")), Labels(False, ("Travel", "Work")))
+    raw = arriving("choir-again")
+    for hop in (b"one", b"two"):
+        scene.arrive(b"Received: %s\r\n" % hop + raw)
+    assert scene.user.places(raw) == ["Travel", "Travel", "Work", "Work"]
+    scene.account.copies.ask([Errand("undo", read(raw).identity, target="INBOX")])
+    assert sorted(each[2][:13] for each in scene.settle().user.contents()) == [b"Received: one", b"Received: two"]
+    assert (scene.user.places(raw), scene.taught(raw)) == (["INBOX", "INBOX"], None)
+
+
+def test_a_refused_first_look_does_not_make_old_mail_new(stage, monkeypatch):
+    scene = stage()
+    old = scene.user.append(arriving("prize"))
+    with monkeypatch.context() as patch:
+        patch.setattr(ImapMailbox, "look", lambda *_: (_ for _ in ()).throw(Refused("busy")))
+        scene.start()
+    assert scene.settle().user.places(old) == ["INBOX"]
 
 
 def test_two_messages_with_the_same_headers_are_told_apart(scene):
