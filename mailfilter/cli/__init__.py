@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it is run."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -52,7 +53,9 @@ def mailfilter() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our arrays are small, and its threads slow the start
+    gc.set_threshold(50_000)  # we make many small objects and few cycles
     status = _run()
+    gc.freeze()  # spares the exit a last collection
     # Whatever is wrong, a mail server that pipes through us should keep the message and try again.
     sys.exit(os.EX_TEMPFAIL if status and "filter" in sys.argv[1:] else status)
 

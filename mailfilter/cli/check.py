@@ -1,12 +1,15 @@
 """`check`"""
 
 import sys
+from itertools import islice
 
 import click
 import msgspec
 
 from mailfilter.cli.options import Messages, open_account, say, where
 from mailfilter.engine.values import Decision, odds_text
+
+_AT_ONCE = 64
 
 
 def summary(decision: Decision) -> str:
@@ -28,12 +31,14 @@ def check(files: tuple[str, ...], as_json: bool, exit_code: bool) -> int:
     """
     account = open_account()
     messages, any_spam = Messages(account, files), False
-    for name, extract in messages:
-        decision = account.judge(extract).decision
-        any_spam = any_spam or decision.verdict == "spam"
-        if as_json:
-            fields = {"message": name.encode(errors="replace").decode(), **msgspec.structs.asdict(decision)}
-            sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
-        else:
-            say(f"{name}: {summary(decision)}")
+    remaining = iter(messages)
+    while chunk := list(islice(remaining, _AT_ONCE)):
+        for (name, _), judgement in zip(chunk, account.judge_all([extract for _, extract in chunk]), strict=True):
+            decision = judgement.decision
+            any_spam = any_spam or decision.verdict == "spam"
+            if as_json:
+                fields = {"message": name.encode(errors="replace").decode(), **msgspec.structs.asdict(decision)}
+                sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
+            else:
+                say(f"{name}: {summary(decision)}")
     return messages.status or int(exit_code and any_spam)

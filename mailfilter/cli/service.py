@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from mailfilter.cli.options import given, open_site, say, where
-from mailfilter.config.load import SYSTEM_CONFIG, SYSTEM_STATE, find_config, find_state
+from mailfilter.config.load import SYSTEM_CONFIG, SYSTEM_STATE, find_config, find_state, user_folder
 from mailfilter.errors import MailfilterError
 from mailfilter.files import shipped
 
@@ -39,8 +39,6 @@ def _word(path: str | Path) -> str:
 @where
 def install_units(user: bool, root: Path) -> None:
     """Write the systemd units, for wherever this program lives."""
-    import platformdirs
-
     config = find_config(given("config")) if user or given("config") else SYSTEM_CONFIG
     if config is None:
         raise MailfilterError("there is no config yet. Run `mailfilter init` first.")
@@ -49,7 +47,9 @@ def install_units(user: bool, root: Path) -> None:
     state = find_state(given("state"), config) if user else SYSTEM_STATE
     command = f"{_word(sys.executable)} -m mailfilter --config {_word(config)} --state {_word(state)} serve"
     if user:
-        files = {"mailfilter-user.service": platformdirs.user_config_path("systemd") / "user/mailfilter.service"}
+        files = {
+            "mailfilter-user.service": user_folder("XDG_CONFIG_HOME", "~/.config") / "systemd/user/mailfilter.service"
+        }
     else:
         files = {name: Path("/etc/systemd/system", name) for name in ("mailfilter.service", "mailfilter.socket")}
         files["sysusers.conf"] = Path("/etc/sysusers.d/mailfilter.conf")

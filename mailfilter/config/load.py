@@ -12,10 +12,14 @@ SYSTEM_CONFIG = Path("/etc/mailfilter/config.toml")
 SYSTEM_STATE = Path("/var/lib/mailfilter")
 
 
-def default_config_path() -> Path:
-    import platformdirs
+def user_folder(variable: str, default: str) -> Path:
+    """By the XDG Base Directory Specification, which ignores a relative path."""
+    given = Path(os.environ.get(variable, ""))
+    return given if given.is_absolute() else Path(os.path.expanduser(default))
 
-    return platformdirs.user_config_path("mailfilter") / "config.toml"
+
+def default_config_path() -> Path:
+    return user_folder("XDG_CONFIG_HOME", "~/.config") / "mailfilter/config.toml"
 
 
 def find_config(given: str | os.PathLike[str] | None) -> Path | None:
@@ -30,9 +34,7 @@ def find_state(given: str | os.PathLike[str] | None, config: Path | None) -> Pat
         return Path(named).expanduser().absolute()
     if config == SYSTEM_CONFIG and (os.geteuid() == 0 or os.access(SYSTEM_STATE, os.W_OK)):
         return SYSTEM_STATE
-    import platformdirs
-
-    return platformdirs.user_state_path("mailfilter")
+    return user_folder("XDG_STATE_HOME", "~/.local/state") / "mailfilter"
 
 
 def load_config(path: Path | None) -> Config:

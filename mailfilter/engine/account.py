@@ -15,6 +15,7 @@ from mailfilter.engine.knowledge import (
     CORRESPONDENT,
     RECIPE,
     Evidence,
+    Knowledge,
     Studied,
     folder_probabilities,
     guess_from,
@@ -78,18 +79,27 @@ class Account:
 
     def judge(self, extract: Extract) -> Judgement:
         """Leaves no trace in the ledger."""
-        fired = self.rules.apply(extract)
         with self.memory.current() as knowledge:
-            message = Studied(self.sample(extract))
-            score, line = knowledge.score(message), knowledge.line()
-            log_odds = line.prior + line.slope * (score or 0)
-            log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
-            verdict = self._verdict(log_odds, fired.spam, score is not None)
-            if verdict == "spam" or not len(knowledge.perc):
-                ranking, cut = None, 1.0
-            else:
-                ranking, cut = knowledge.perc.rank(message.terms), knowledge.cut(self.settings.folders.precision)
-            folders = self.memory.folders
+            return self._judged(Studied(self.sample(extract)), knowledge)
+
+    def judge_all(self, extracts: list[Extract]) -> list[Judgement]:
+        """A step at a time for all of them, which keeps each step's code and tables in the processor's cache."""
+        with self.memory.current() as knowledge:
+            messages = [Studied(self.sample(extract)) for extract in extracts]
+            for message in messages if knowledge.bayes.has_evidence else ():
+                message.features  # noqa: B018 (worked out on first use)
+            return [self._judged(message, knowledge) for message in messages]
+
+    def _judged(self, message: Studied, knowledge: Knowledge) -> Judgement:
+        fired, folders = self.rules.apply(message.sample.extract), self.memory.folders
+        score, line = knowledge.score(message), knowledge.line()
+        log_odds = line.prior + line.slope * (score or 0)
+        log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
+        verdict = self._verdict(log_odds, fired.spam, score is not None)
+        if verdict == "spam" or not len(knowledge.perc):
+            ranking, cut = None, 1.0
+        else:
+            ranking, cut = knowledge.perc.rank(message.terms), knowledge.cut(self.settings.folders.precision)
         ranked: dict[str, float] = {}
         sure: list[str] = []
         for number, probability in folder_probabilities(ranking) if ranking else ():
@@ -134,7 +144,11 @@ class Account:
             sample.extract.sender.replace("\0", " "),
             sample.extract.subject.replace("\0", " "),
         )
-        self.decisions.add(stored, msgspec.msgpack.encode(Evidence(RECIPE, judgement.score, guess)), sample.pack())
+        self.decisions.add(
+            stored,
+            msgspec.msgpack.encode(Evidence(RECIPE, judgement.score, decision.verdict == "spam", guess)),
+            sample.pack(),
+        )
         journal.count("decisions", "filed" if decision.folder else decision.verdict)
         if log.isEnabledFor(logging.INFO):
             log.info(

@@ -1,6 +1,5 @@
 """Why a message was judged as it was."""
 
-import math
 from collections import defaultdict
 
 import msgspec
@@ -9,9 +8,10 @@ from mailfilter.engine.account import Account
 from mailfilter.engine.values import ID_LENGTH, Decision
 from mailfilter.features.spam import VIEW_BITS, VIEWS, named_features
 from mailfilter.mail.extract import Extract
-from mailfilter.models import mixing
+from mailfilter.models import bayes, mixing
 
 _NEIGHBOURS_SHOWN = 5
+_PADDING = "the body is far more like ham than the rest, so part of that is not believed"
 
 
 class Push(msgspec.Struct, frozen=True):
@@ -61,12 +61,12 @@ def explain(account: Account, extract: Extract) -> Explanation:
         signals = message.sample.signals
         totals = defaultdict[tuple[str, str], float](float)
         if judgement.score is not None:
-            ids, bounds = message.features
-            ratios = dict(zip(ids.tolist(), knowledge.bayes.log_ratios(message.features).tolist(), strict=True))
+            features, share = message.features, line.slope / len(VIEWS)
+            ratios = dict(zip(features.ids.tolist(), knowledge.bayes.log_ratios(features).tolist(), strict=True))
+            weights = bayes.view_weights(features)
             for feature, kind, text in named_features(extract, signals):
-                view = feature >> VIEW_BITS
-                share = line.slope / len(VIEWS) / math.sqrt(bounds[view + 1] - bounds[view])
-                totals[kind, text] += share * ratios.pop(feature, 0)
+                totals[kind, text] += share * weights[feature >> VIEW_BITS] * ratios.pop(feature, 0)
+            totals["signal", _PADDING] = share * bayes.padding(knowledge.bayes.scores(features))
         for signal, log_odds in knowledge.head_starts(signals, account.starting_log_odds).items():
             totals["signal", signal] += log_odds
         folders, neighbours, names = [], [], account.memory.folders

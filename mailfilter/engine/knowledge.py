@@ -13,7 +13,7 @@ from mailfilter.features.filing import Terms, filing_terms
 from mailfilter.features.signals import PHRASE
 from mailfilter.features.spam import Features, spam_features
 from mailfilter.mail.extract import Extract
-from mailfilter.models import bayes, mixing, thresholds
+from mailfilter.models import bayes, calibration, mixing, thresholds
 from mailfilter.models.bayes import Bayes
 from mailfilter.models.calibration import Calibration, Line
 from mailfilter.models.perc import Filed, Guess, Perc, Ranking
@@ -35,6 +35,8 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
     weights: list[int]
     score: float | None  # before it was learned; None while one class had no evidence
     filed: Filed | None
+    doubt: float  # the probability that its verdict is wrong
+    mistake: bool  # it corrected our verdict
 
 
 class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -42,6 +44,7 @@ class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     recipe: str
     score: float | None
+    junked: bool
     guess: Guess | None
 
 
@@ -106,10 +109,7 @@ class Knowledge:
         return arrays | {"phrases": np.frombuffer(msgspec.msgpack.encode(dict(self._phrase_lessons)), np.uint8)}
 
     def score(self, message: Studied) -> float | None:
-        if not self.bayes.has_evidence:
-            return None
-        scores = self.bayes.scores(message.features)
-        return sum(scores) / len(scores)
+        return bayes.combined(self.bayes.scores(message.features)) if self.bayes.has_evidence else None
 
     def line(self) -> Line:
         if self.bayes.has_evidence:
@@ -133,10 +133,14 @@ class Knowledge:
     def weigh(self, lesson: StoredLesson, message: Studied, inbox: int, then: Evidence | None = None) -> StoredLesson:
         """The lesson with its record. Nothing changes until it is added."""
         scores = self.bayes.scores(message.features)
-        score = sum(scores) / len(scores) if self.bayes.has_evidence else None
+        score = bayes.combined(scores) if self.bayes.has_evidence else None
         if then and then.score is not None:
             score = then.score
-        weights = bayes.surprise(scores, lesson.spam, _strength(lesson))
+        doubt = 0.0
+        if lesson.inferred and score is not None:
+            slope, prior = self.line()
+            doubt = calibration.doubt(slope * score + prior, lesson.spam)
+        weights = bayes.surprise(scores, lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
         worth, mistaken, filed = max(weights) / bayes.UNIT, (score or 0) * (1 if lesson.spam else -1) <= 1, None
         if lesson.folders:
             ranking = self.perc.rank(message.terms)
@@ -145,12 +149,14 @@ class Knowledge:
             worth, mistaken = max(worth, filed.surprise / 255), mistaken or not filed.right
         if mistaken and not lesson.inferred and not lesson.batch:
             worth += _CORRECTION_WORTH
-        return lesson._replace(record=msgspec.msgpack.encode(Record(weights, score, filed)), worth=worth)
+        record = Record(weights, score, filed, doubt, then is not None and then.junked != lesson.spam)
+        return lesson._replace(record=msgspec.msgpack.encode(record), worth=worth)
 
     def add(self, lesson: StoredLesson, message: Studied) -> None:
         record = self._count(lesson, message, +1)
         if record.score is not None:
-            self.calibration.add(lesson.place or 0, record.score, lesson.spam, _strength(lesson))
+            spam = abs(lesson.spam - record.doubt)
+            self.calibration.add(lesson.place or 0, record.score, spam, _strength(lesson), record.mistake)
         if record.filed:
             self.perc.add(lesson.id, lesson.folders, record.filed)
 

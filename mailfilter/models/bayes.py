@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.features.spam import VIEW_BITS, VIEWS, Features
+from mailfilter.features.spam import BODY, VIEW_BITS, VIEWS, Features
 from mailfilter.models.table import Arrays
 
 UNIT = 1024  # the count that a wholly surprising lesson adds
@@ -15,8 +16,11 @@ SMOOTHING = UNIT  # less trusts rare features more: quicker to learn, and quicke
 MARGIN = 1.0  # a lesson still teaches until its view is right by about this much
 SHARPNESS = 1.5
 SHARED = 0.4  # how much a view's surprise is eased when the other views are right
-LARGER_CLASS_SHARE = 0.35  # both classes are scaled to a total between theirs, this far towards the larger
+LARGER_CLASS_SHARE = 0.33  # both classes are scaled to a total between theirs, this far towards the larger
 EMPHASIS = 0.3  # lifts the few telling features over the many faint ones
+USUAL_SIZES = (1000, 1000, 100, 200)  # features in each view
+LENGTH_POWER = 0.65  # at 0.5 a long message would seem surer than a short one of the same kind
+BODY_LEEWAY = 1.2  # how far the body may score below the other views; less resists padding more, and ranks worse
 
 
 class Bayes:
@@ -58,12 +62,12 @@ class Bayes:
         return ratios
 
     def scores(self, features: Features) -> list[float]:
-        """Each view's sum of log ratios over √(its features), since they are far from independent."""
+        """One for each view."""
         if not self.has_evidence:
             return [0.0] * len(VIEWS)
-        ratios, bounds = self.log_ratios(features), features.bounds
-        spans = itertools.pairwise(bounds)
-        return [float(ratios[start:end].sum()) / math.sqrt(end - start) if end > start else 0.0 for start, end in spans]
+        ratios = np.append(self.log_ratios(features), np.float32(0))  # so that an empty last view has a start
+        sums = np.add.reduceat(ratios, features.bounds[:-1]).tolist()
+        return [total * weight for total, weight in zip(sums, view_weights(features), strict=True)]
 
     def add(self, features: Features, spam: bool, weights: Sequence[int], sign: int = 1) -> None:
         column = self._counts[:, int(spam)]
@@ -83,6 +87,25 @@ class Bayes:
             common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
             scales += (common / ham, common / spam)
         return np.array(scales, np.float32).view(np.int64)
+
+
+def view_weights(features: Features) -> list[float]:
+    """What a view's sum is multiplied by: about 1 / √(its features), since they are far from independent."""
+    sizes = (end - start for start, end in pairwise(features.bounds))
+    return [
+        (usual / size) ** LENGTH_POWER / math.sqrt(usual) if size else 0.0
+        for size, usual in zip(sizes, USUAL_SIZES, strict=True)
+    ]
+
+
+def padding(scores: Sequence[float]) -> float:
+    """How much of the body's pull towards ham is not believed. Anyone can append harmless words."""
+    others = (sum(scores) - scores[BODY]) / (len(scores) - 1)
+    return max(others - BODY_LEEWAY - scores[BODY], 0)
+
+
+def combined(scores: Sequence[float]) -> float:
+    return (sum(scores) + padding(scores)) / len(scores)
 
 
 def surprise(scores: Sequence[float], spam: bool, strength: float) -> list[int]:

@@ -126,6 +126,13 @@ def test_an_inference_weighs_less(ann):
     assert ann.judge(read(arriving("choir-again"))).decision.log_odds < odds[0] < odds[1]
 
 
+def test_spam_that_a_careless_user_leaves_in_the_inbox_does_not_teach_ham(ann):
+    before = ann.judge(read(arriving("prize"))).decision.log_odds
+    for _ in range(5):
+        ann.teach(read(arriving("prize")), Labels(False, inferred=True))
+    assert ann.judge(read(arriving("prize"))).decision.log_odds == pytest.approx(before, abs=0.5)
+
+
 def test_a_correction_changes_the_verdict_on_the_next_of_its_kind(ann):
     assert ann.judge(read(arriving("choir-again"))).decision.verdict == "ham"
     ann.teach(read(arriving("choir")), SPAM)

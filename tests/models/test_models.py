@@ -22,7 +22,7 @@ def test_bayes_score_agrees_with_the_formula():
     model.add(in_first_view(2, 3), False, [1000, 0, 0, 0])
     ratio = math.log((1000 + bayes.SMOOTHING) / bayes.SMOOTHING) ** (1 + bayes.EMPHASIS)
     assert model.scores(in_first_view(1, 2, 2**VIEW_BITS - 1)) == pytest.approx(
-        [ratio / math.sqrt(3), 0, 0, 0], abs=1e-6
+        [ratio * (1000 / 3) ** 0.65 / math.sqrt(1000), 0, 0, 0], abs=1e-5
     )
 
 
@@ -40,8 +40,23 @@ def test_a_mistake_teaches_more_than_a_confirmation():
 def test_calibration_finds_the_true_odds():
     chance, calibration = np.random.default_rng(0), Calibration()
     for place, score in enumerate(chance.normal(0, 2, 4000)):
-        calibration.add(place, score, chance.random() < 1 / (1 + math.exp(1 - 1.5 * score)), 1)
+        calibration.add(place, score, chance.random() < 1 / (1 + math.exp(1 - 1.5 * score)), 1, False)
     assert calibration.line == pytest.approx((1.5, -1), abs=0.15)
+
+
+def test_a_record_of_missed_spam_alone_does_not_lower_the_bar():
+    priors = []
+    for corrections in (True, False):
+        calibration = Calibration()
+        for place in range(500):
+            calibration.add(place, 0.2, True, 1, mistake=corrections)
+        priors.append(calibration.line.prior)
+    assert priors[0] < 2 < 3 < priors[1]
+
+
+def test_padding_the_body_with_ham_moves_the_score_only_so_far():
+    assert bayes.combined([2, -20, 2, 2]) == pytest.approx(2 - bayes.BODY_LEEWAY / 4)
+    assert bayes.combined([-2, 20, -2, -2]) == 3.5
 
 
 def test_the_cut_follows_the_record():

@@ -1,0 +1,41 @@
+"""The streams in a corpus folder, and what every benchmark does with its arguments and results."""
+
+import argparse
+import os
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from mailfilter.engine.training import index_labels
+from mailfilter.mail.reader import read
+from mailfilter.mail.sources import in_index
+
+SPAM_STREAMS = ("spamassassin/by-date", "spamassassin/shuffled", "trec07/by-date", "chinese/shuffled")
+# The defaults were chosen on the first four mailboxes alone.
+TUNING = ("beck-s", "farmer-d", "kitchen-l", "sanders-r")
+MAILBOXES = (*TUNING, "kaminski-v", "lokay-m", "williams-w3")
+
+
+def arguments(description: str, parts: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("corpora", type=Path, help="the folder that docs/benchmarks.md describes")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    return parser.parse_args()
+
+
+def stream(corpora: Path, name: str) -> list:
+    """The name, extract and truth of each message."""
+    return [(each.name, read(each.load()), index_labels(each.folders)) for each in in_index(corpora / f"{name}.index")]
+
+
+def on_the_wire(raw: bytes) -> bytes:
+    """As SMTP and IMAP carry a message: no From line, and CRLF at the end of every line."""
+    lines = raw.replace(b"\0", b" ").splitlines()
+    return b"".join(line + b"\r\n" for line in lines[lines[0].startswith(b"From ") :])
+
+
+def table(title: str, heads: list[str], rows: list) -> None:
+    print(f"\n{title}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+    for row in rows:
+        print(f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)

@@ -1,0 +1,193 @@
+"""Spam: the four streams, other teachers, the learning curve, disguises, and modern mail."""
+
+import email.policy
+import math
+import random
+import re
+from collections import Counter
+from multiprocessing import Pool
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.corpora import SPAM_STREAMS, arguments, stream, table
+from mailfilter.config.schema import Config
+from mailfilter.engine.site import Site
+from mailfilter.engine.values import Labels
+from mailfilter.evaluation.measures import area_above_roc
+from mailfilter.evaluation.replay import Teacher, replay
+from mailfilter.mail.reader import read
+from mailfilter.mail.sources import find, in_index
+
+TEACHERS = {
+    "every message": Teacher(),
+    "only mistakes after 500": Teacher(corrections_after=500),
+    "in batches of 100": Teacher(batch=100),
+    "careless": Teacher(careless=1 / 3),
+}
+LOOK_ALIKES = str.maketrans("aeopcx", "аеорсх")
+
+
+def replayed(messages, teacher):
+    """The log odds, the verdict and the truth of each message."""
+    rows = [(o.judgement.decision, o.truth.spam) for o in replay(messages, Config(), None, teacher)]
+    return (
+        np.array([d.log_odds for d, _ in rows]),
+        np.array([d.verdict == "spam" for d, _ in rows]),
+        np.array([t for _, t in rows]),
+    )
+
+
+def figures(odds, junked, spam):
+    return [100 * area_above_roc(odds, spam), int((junked & ~spam).sum()), 100 * junked[spam].mean()]
+
+
+def all_teachers(corpora, name):
+    messages = stream(corpora, name)
+    return {teacher: replayed(messages, how) for teacher, how in TEACHERS.items()}
+
+
+def teachers(corpora, pool):
+    runs = dict(
+        zip(SPAM_STREAMS, pool.starmap(all_teachers, [(corpora, name) for name in SPAM_STREAMS], 1), strict=True)
+    )
+    rows = []
+    for name, own in runs.items():
+        for teacher, (odds, junked, spam) in own.items():
+            quarters = " ".join(str(part.sum()) for part in np.array_split(junked != spam, 4))
+            rows.append([name, teacher, *figures(odds, junked, spam), 100 * junked[~spam].mean(), quarters])
+    table(
+        "Teachers",
+        ["Stream", "Taught", "1-ROCA %", "Ham junked", "Spam caught %", "Ham junked %", "Errors by quarter"],
+        rows,
+    )
+    plain = {name: own["every message"] for name, own in runs.items()}
+    past = [
+        [name, *(f"{(~spam[odds > math.log(n)]).sum()} in {(odds > math.log(n)).sum()}" for n in (10, 100, 1000))]
+        for name, (odds, _, spam) in plain.items()
+    ]
+    table("Ham among the mail past each odds", ["Stream", "10:1", "100:1", "1000:1"], past)
+    plot_reliability(plain)
+
+
+def plot_reliability(runs):
+    from matplotlib.figure import Figure
+
+    axes = (figure := Figure((6, 4), layout="constrained")).subplots()
+    cuts = np.logspace(0, 3, 25)
+    axes.loglog(cuts, 1 / (1 + cuts), "k--", label="the most that the odds allow")
+    for name, (odds, _, spam) in runs.items():
+        shares = np.array([(~spam[odds > math.log(cut)]).mean() for cut in cuts])
+        axes.loglog(cuts[shares > 0], shares[shares > 0], ".-", label=name)
+    axes.set(
+        xlabel="odds of spam, to 1",
+        ylabel="share of ham in the mail past those odds",
+        title="A line ends where no ham is left",
+    )
+    axes.legend()
+    figure.savefig(Path(__file__).parents[1] / "docs/reliability.png", dpi=90)
+
+
+def curve_of(corpora, name):
+    """Ten starts, each taught its first messages and then tried on the next 300."""
+    messages, rows = stream(corpora, name), []
+    for taught in (20, 50, 200):
+        runs = []
+        for start in range(0, len(messages) - 500, (len(messages) - 500) // 10)[:10]:
+            account = taught_account(messages[start : start + taught])
+            runs += [
+                (account.judge(extract).decision, truth.spam)
+                for _, extract, truth in messages[start + 200 : start + 500]
+            ]
+        odds, junked, spam = map(np.array, zip(*((d.log_odds, d.verdict == "spam", t) for d, t in runs), strict=True))
+        rows.append(
+            [name, taught, 100 * area_above_roc(odds, spam), 100 * junked[~spam].mean(), 100 * junked[spam].mean()]
+        )
+    return rows
+
+
+def curve(corpora, pool):
+    rows = [row for own in pool.starmap(curve_of, [(corpora, name) for name in SPAM_STREAMS[1:]], 1) for row in own]
+    table("Learning curve", ["Stream", "Lessons", "1-ROCA %", "Ham junked %", "Spam caught %"], rows)
+
+
+def taught_account(messages):
+    account = Site(Config(), None).account()
+    for _, extract, truth in messages:
+        account.teach(extract, truth)
+    return account
+
+
+def rewritten(raw, change):
+    """`change` takes the text of a part and whether it is HTML, and gives the same two back."""
+    message = email.message_from_bytes(raw)
+    for part in message.walk():
+        if part.get_content_type() in ("text/plain", "text/html"):
+            text, is_html = change(
+                part.get_payload(decode=True).decode("latin-1"), part.get_content_subtype() == "html"
+            )
+            if is_html and part.get_content_subtype() != "html":
+                part.set_type("text/html")
+            del part["Content-Transfer-Encoding"]
+            part.set_payload(text.encode().decode("ascii", "surrogateescape"))
+            if not text.isascii():
+                part.set_param("charset", "utf-8")
+    return message.as_bytes(policy=email.policy.compat32.clone(max_line_length=0))
+
+
+def disguises_of(corpora, name):
+    messages, listed = stream(corpora, name), in_index(corpora / f"{name}.index")
+    cut = 2 * len(messages) // 3
+    account, counts = taught_account(messages[:cut]), {False: Counter(), True: Counter()}
+    for _, extract, truth in messages[:cut]:
+        counts[truth.spam].update(set(re.findall("[a-z]{3,}", extract.text.lower())))
+    common = [word for word, _ in counts[False].most_common(200)]
+    ratio = counts[False].total() / counts[True].total()
+    telling = sorted(counts[False], key=lambda word: (ratio * counts[True][word] + 5) / counts[False][word])[:200]
+    chance = random.Random(0)
+
+    def padding(words):
+        return " ".join(chance.sample(words, len(words)))
+
+    changes = [
+        lambda text, html: (text, html),
+        lambda text, html: (f"{text}\n{padding(common)}", html),
+        lambda text, html: (f"{text}\n<div style='display:none'>{padding(common)}</div>", True),
+        lambda text, html: (
+            re.sub(r"<[^>]*>|&\w+;|http\S+|(\w+)", lambda m: m[1].translate(LOOK_ALIKES) if m[1] else m[0], text),
+            html,
+        ),
+        lambda text, html: (f"{text}\n{padding(telling)}", html),
+    ]
+    spam = [found.load() for found, (*_, truth) in zip(listed[cut:], messages[cut:], strict=True) if truth.spam][:1000]
+    caught = [
+        np.mean([account.judge(read(rewritten(raw, change))).decision.verdict == "spam" for raw in spam])
+        for change in changes
+    ]
+    modern = [read(found.load()) for found in find(str(corpora / "modern"))]
+    before = sum(account.judge(extract).decision.verdict == "spam" for extract in modern)
+    for extract in modern[:50]:
+        account.teach(extract, Labels(spam=False))
+    after = sum(account.judge(extract).decision.verdict == "spam" for extract in modern)
+    return [name, 100 * caught[0], *(100 * each / caught[0] for each in caught[1:]), before, after]
+
+
+def disguises(corpora, pool):
+    heads = [
+        "Trained on two thirds of",
+        "Caught %",
+        "Kept %: common words",
+        "Hidden",
+        "Look-alikes",
+        "The user's most telling words",
+    ]
+    rows = pool.starmap(disguises_of, [(corpora, name) for name in SPAM_STREAMS[1:3]], 1)
+    table("Disguises, and modern mail", [*heads, "Modern junked", "After 50 lessons"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (teachers, curve, disguises)}
+    options = arguments(__doc__, list(parts))
+    with Pool() as workers:
+        for name in options.only:
+            parts[name](options.corpora, workers)
