@@ -30,6 +30,9 @@ _MODULES = {
     "backup": "backups",
     "restore": "backups",
     "replay": "replay",
+    "compare": "compare",
+    "tune": "insight",
+    "terms": "insight",
 }
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from mailfilter.config import toml
 from mailfilter.config.schema import Account, Config, Listener
+from mailfilter.errors import ConfigError
 
 SYSTEM_CONFIG = Path("/etc/mailfilter/config.toml")
 SYSTEM_STATE = Path("/var/lib/mailfilter")
@@ -43,9 +44,18 @@ def load_config(path: Path | None) -> Config:
         return Config()
     table = toml.read_table(path)
     toml.convert(table, Config, path)  # first as written, so that an error names the key where it stands
+    for own in (table, *table.get("accounts", {}).values()):
+        if {"odds", "costs"} <= own.get("spam", {}).keys():
+            raise ConfigError(f"{path}: spam.costs: stands in place of odds. Remove one of them.")
+        for key, built_in in (("stop_words", ["english"]), ("thesaurus", ["synonyms", "wordnet"])):
+            if own.get("model", {}).get(key, "") not in ("", *built_in):
+                own["model"][key] = _rooted(own["model"][key], path.parent)
     for account in table.get("accounts", {}).values():
-        for section in ("spam", "folders"):
+        has_odds = "odds" in account.get("spam", {})
+        for section in ("spam", "folders", "model"):
             account[section] = table.get(section, {}) | account.get(section, {})
+        if has_odds:
+            account["spam"].pop("costs", None)
     config = toml.convert(table, Config, path)
     home = path.parent
     rules = config.rules if "rules" in table or not (home / "rules.toml").exists() else ("rules.toml",)

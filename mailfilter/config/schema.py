@@ -13,6 +13,8 @@ Odds = Annotated[float, Meta(ge=1, le=1e12)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Days = Annotated[float, Meta(ge=0, le=36500)]
+Cost = Annotated[float, Meta(ge=0, le=1e9)]
+Threshold = Literal["precision", "top", "score", "proportion", "margin"]
 RoleName = Literal["junk", "trash", "sent", "drafts", "archive", "virtual", "topical"]
 
 MIB = 1024 * 1024
@@ -26,13 +28,35 @@ def check_account_name(name: str) -> None:
         raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _, a letter first")
 
 
+class Costs(Strict, frozen=True):
+    """What each outcome costs the user, in any unit."""
+
+    junked_ham: Cost
+    missed_spam: Cost
+    junked_spam: Cost = 0
+    kept_ham: Cost = 0
+
+    def __post_init__(self) -> None:
+        if not self.junked_ham - self.kept_ham >= self.missed_spam - self.junked_spam > 0:
+            raise ValueError(
+                "a mistake must cost more than being right, and junking ham at least as much as missing spam"
+            )
+
+
 class Spam(Strict, frozen=True):
     odds: Odds = 100
     reject_odds: Odds | None = None
     other_filters: bool = False
+    costs: Costs | None = None
+
+    @property
+    def junk_odds(self) -> float:
+        """With costs, the odds at which junking becomes the cheaper choice."""
+        costs = self.costs
+        return (costs.junked_ham - costs.kept_ham) / (costs.missed_spam - costs.junked_spam) if costs else self.odds
 
     def __post_init__(self) -> None:
-        if self.reject_odds is not None and self.reject_odds < self.odds:
+        if self.reject_odds is not None and self.reject_odds < self.junk_odds:
             raise ValueError("reject_odds is below odds. Raise it, or remove it to reject nothing")
 
 
@@ -41,6 +65,24 @@ class Folders(Strict, frozen=True):
     filing: Literal["on-arrival", "after-reading", "off"] = "on-arrival"
     all_labels: bool = False
     exclude: tuple[str, ...] = ()
+    threshold: Threshold = "precision"
+    top: Count = 1
+    margin: Annotated[float, Meta(ge=0)] = 0.5
+
+
+class Model(Strict, frozen=True, omit_defaults=True):
+    """What shapes the models. A change has every lesson learned again."""
+
+    spam_learner: Literal["bayes", "bayes-plain"] = "bayes"
+    folder_learner: Literal["perc", "perc-plain"] = "perc"
+    stop_words: str | None = None
+    min_df: Count = 1
+    tf: Literal["binary", "tf", "log"] = "log"
+    idf: bool = True
+    normalise: bool = True
+    stemming: str = "prefix"
+    thesaurus: str | None = None
+    k: Annotated[int, Meta(ge=1, le=1000)] = 30
 
 
 class Mail(Strict, frozen=True):
@@ -113,6 +155,7 @@ class Account(Strict, frozen=True):
     roles: dict[str, RoleName] = {}  # noqa: RUF012 (msgspec copies the default)
     spam: Spam = Spam()
     folders: Folders = Folders()
+    model: Model = Model()
 
     def __post_init__(self) -> None:
         for address in self.addresses:
@@ -127,6 +170,7 @@ class Config(Strict, frozen=True):
     rules: tuple[str, ...] = ()
     spam: Spam = Spam()
     folders: Folders = Folders()
+    model: Model = Model()
     mail: Mail = Mail()
     watch: Watch = Watch()
     retention: Retention = Retention()
@@ -145,4 +189,4 @@ class Config(Strict, frozen=True):
                     )
 
     def account(self, name: str) -> Account:
-        return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders)
+        return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders, model=self.model)

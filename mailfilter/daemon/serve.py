@@ -99,6 +99,7 @@ class Daemon:
             config = load_config(self._site.config_path)
             check(config)
             rules = load_rules(config)
+            await asyncio.to_thread(Site, config, None)  # a dry run, which reads the word lists
             bound = self._listeners.bind_new(config.listen)
         except Exception as error:
             journal.count("failures", "reload")
@@ -107,6 +108,9 @@ class Daemon:
             self._site.configure(config, rules)
             await self._listeners.serve(config.listen, bound)
             await asyncio.to_thread(self._start_watchers)
+            for account in self._site.loaded():  # with other settings for its models, it learns again meanwhile
+                with suppress(MailfilterError):
+                    await asyncio.to_thread(self._site.account, account.name)
             log.info("reloaded")
         systemd.notify("READY=1")
 

@@ -13,7 +13,6 @@ from mailfilter import journal
 from mailfilter.config.schema import Config
 from mailfilter.engine.knowledge import (
     CORRESPONDENT,
-    RECIPE,
     Evidence,
     Knowledge,
     Studied,
@@ -29,6 +28,7 @@ from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
 from mailfilter.mail.extract import Extract
 from mailfilter.mail.roles import INBOX, Role, is_within, role_of
+from mailfilter.models import thresholds
 from mailfilter.models.perc import Ranking
 from mailfilter.store.copies import Copies
 from mailfilter.store.database import Database
@@ -50,6 +50,7 @@ class Judgement(NamedTuple):
     score: float | None
     ranking: Ranking | None
     ranked: list[tuple[str, float]]  # folders, likeliest first
+    recipe: str
 
 
 class Account:
@@ -59,11 +60,12 @@ class Account:
         self.decisions = Decisions(database, name)
         self.copies = Copies(database, name)
         self.upgrading = threading.Lock()
-        self.is_current = False  # known to have been learned with today's features
 
-    def configure(self, config: Config, rules: dict[Path, RulesFile]) -> None:
+    def configure(self, config: Config, rules: dict[Path, RulesFile], recipe: str) -> None:
         self.config = config
         self.settings = config.account(self.name)
+        self.memory.recipe = recipe
+        self.is_current = False  # known to have been learned by that recipe
         self.rules = Rules(rules, self.name, config.mail.authserv_ids)
         self.starting_log_odds = self.rules.starting_log_odds | {CORRESPONDENT: _CORRESPONDENT_LOG_ODDS}
         addresses = frozenset(address.lower() for address in self.settings.addresses)
@@ -96,17 +98,24 @@ class Account:
         log_odds = line.prior + line.slope * (score or 0)
         log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
         verdict = self._verdict(log_odds, fired.spam, score is not None)
-        if verdict == "spam" or not len(knowledge.perc):
-            ranking, cut = None, 1.0
-        else:
-            ranking, cut = knowledge.perc.rank(message.terms), knowledge.cut(self.settings.folders.precision)
+        ranking = (
+            knowledge.perc.rank(message.terms(knowledge.recipe)) if verdict != "spam" and len(knowledge.perc) else None
+        )
         ranked: dict[str, float] = {}
         sure: list[str] = []
-        for number, probability in folder_probabilities(ranking) if ranking else ():
-            name = folders.names[number]
-            ranked[name] = ranked.get(name, 0) + probability
-            if ranking and probability >= cut and number not in folders.gone and resembles(ranking, number):
-                sure.append(name)
+        if ranking:
+            likely, cut = folder_probabilities(ranking), knowledge.cuts(self.settings.folders)
+            passes = thresholds.passing([p for _, p in likely], [cut(n) for n, _ in likely], self.settings.folders)
+            for (number, probability), passed in zip(likely, passes, strict=True):
+                ranked[folders.names[number]] = ranked.get(folders.names[number], 0) + probability
+                # Where the inbox is likelier, a folder that merely passes its cut is no place to go.
+                if (
+                    passed
+                    and likely[0][0] != INBOX_NUMBER
+                    and number not in folders.gone
+                    and resembles(ranking, number)
+                ):
+                    sure.append(folders.names[number])
         confidence = min(max(ranked.values(), default=0.0), 1.0)
         if fired.folder and verdict != "spam":
             sure, confidence = [fired.folder], 1.0
@@ -114,7 +123,9 @@ class Account:
             sure = []
         rule = fired.name if fired.spam is not None or verdict != "spam" else None
         decision = self._decision(verdict, log_odds, sure, confidence, rule)
-        return Judgement(decision, message, score, ranking, sorted(ranked.items(), key=lambda item: -item[1]))
+        return Judgement(
+            decision, message, score, ranking, sorted(ranked.items(), key=lambda item: -item[1]), knowledge.recipe
+        )
 
     def decide(self, extract: Extract) -> Judgement:
         """For mail that is being delivered: a second copy of what a person has sorted goes where they put the first."""
@@ -146,7 +157,7 @@ class Account:
         )
         self.decisions.add(
             stored,
-            msgspec.msgpack.encode(Evidence(RECIPE, judgement.score, decision.verdict == "spam", guess)),
+            msgspec.msgpack.encode(Evidence(judgement.recipe, judgement.score, decision.verdict == "spam", guess)),
             sample.pack(),
         )
         journal.count("decisions", "filed" if decision.folder else decision.verdict)
@@ -187,7 +198,7 @@ class Account:
             lesson = StoredLesson(
                 number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number
             )
-            lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity))
+            lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity, knowledge.recipe))
             memory.lessons.add([(lesson, message.sample.pack())])
             knowledge.add(lesson, message)
         journal.count("lessons", "inferred" if new.inferred else "taught")
@@ -243,7 +254,7 @@ class Account:
             return "spam" if ruled_spam else "ham"
         if not has_evidence or log_odds <= 0:
             return "ham"
-        return "spam" if log_odds > math.log(self.settings.spam.odds) else "unsure"
+        return "spam" if log_odds > math.log(self.settings.spam.junk_odds) else "unsure"
 
     def _decision(
         self, verdict: Verdict, log_odds: float, sure: list[str], confidence: float, rule: str | None
@@ -256,10 +267,10 @@ class Account:
             verdict, log_odds, targets[0], confidence, tuple(targets[1:]) if filing.all_labels else (), rule
         )
 
-    def _evidence(self, identity: str) -> Evidence | None:
+    def _evidence(self, identity: str, recipe: str) -> Evidence | None:
         decision = self.decisions.find(identity)
         kept = decision and self.decisions.evidence_and_sample(decision)
-        if not kept or msgspec.msgpack.decode(kept[0])[0] != RECIPE:
+        if not kept or msgspec.msgpack.decode(kept[0])[0] != recipe:
             return None
         return msgspec.msgpack.decode(kept[0], type=Evidence)
 

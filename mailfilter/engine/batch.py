@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailfilter.engine.account import Account, restated
-from mailfilter.engine.knowledge import RECIPE, Knowledge, Studied
+from mailfilter.engine.knowledge import Knowledge, Studied
 from mailfilter.engine.memory import COMPACT_EVERY, INBOX_NUMBER
 from mailfilter.engine.parallel import parallel_map
 from mailfilter.engine.values import Labels, Sample
@@ -46,7 +46,7 @@ class Batch:
 
     def offer(self, offer: Offer, labels: Labels) -> None:
         if earlier := self._labels.get(offer.identity):
-            labels = _joined(earlier, labels)
+            labels = joined(earlier, labels)
         else:
             self._last_date = offer.sent_at or self._last_date  # an undated one stays beside its neighbour
             self._waiting.append(offer._replace(sent_at=self._last_date))
@@ -82,7 +82,7 @@ class Batch:
             for old in memory.lessons.in_force():
                 labels = self._labels.get(old.identity)
                 if labels and old.place is None and self._resumes:
-                    labels = _joined(memory.folders.labels(old), labels)
+                    labels = joined(memory.folders.labels(old), labels)
                 new = labels and restated(memory.folders.labels(old), labels)
                 if new and old.place is None:
                     memory.lessons.relabel(old.id, new.spam, memory.numbers_for(new.folders))
@@ -99,13 +99,15 @@ class Batch:
         learn_waiting(self._account, progress)
 
 
-def _joined(one: Labels, other: Labels) -> Labels:
+def joined(one: Labels, other: Labels) -> Labels:
     """A message that turns up in several folders has them all, and ham outranks spam."""
     folders = {*one.folders, *other.folders}
     return Labels(one.spam and other.spam, tuple(folders - {INBOX} or folders))
 
 
-def learn_waiting(account: Account, progress: Progress | None = None, everything: bool = False) -> None:
+def learn_waiting(
+    account: Account, progress: Progress | None = None, everything: bool = False, recipe: str = ""
+) -> None:
     """Learn the lessons that have no record yet. Mail is judged by the old models until the last moment."""
     memory = account.memory
     with memory.database.reading():
@@ -114,11 +116,11 @@ def learn_waiting(account: Account, progress: Progress | None = None, everything
         if not waiting and not everything:
             return
         everything = everything or len(waiting) >= _RELEARN_SHARE * len(lessons)
-        knowledge = Knowledge() if everything else memory.load()
-    order = [lesson.id for lesson in _mixed(lessons if everything else waiting)]
+        knowledge = Knowledge(recipe or start.recipe) if everything else memory.load()
+    order = [lesson.id for lesson in mixed(lessons if everything else waiting)]
 
     def study(item: tuple[StoredLesson, bytes]) -> tuple[StoredLesson, Studied]:
-        return item[0], Studied(Sample.unpack(item[1])).in_advance(filed=bool(item[0].folders))
+        return item[0], Studied(Sample.unpack(item[1])).in_advance(knowledge.recipe, filed=bool(item[0].folders))
 
     place = 0 if everything else max(lesson.place or 0 for lesson in lessons)
     learned: dict[int, StoredLesson] = {}
@@ -147,7 +149,7 @@ def learn_waiting(account: Account, progress: Progress | None = None, everything
             for pair in memory.studied(memory.lessons.added_since(start.head)):
                 learn(*pair)
             memory.lessons.set_records(learned.values())
-            memory.lessons.new_epoch(RECIPE)
+            memory.lessons.new_epoch(knowledge.recipe)
             memory.lessons.advance(max(place - now.head, 0))  # a single lesson's place is its id, and must come later
             now = memory.lessons.head()
             knowledge.epoch, knowledge.head = now.epoch, now.head
@@ -155,12 +157,12 @@ def learn_waiting(account: Account, progress: Progress | None = None, everything
                 memory.lessons.unlearn_ended()
             memory.write_snapshot(knowledge)  # before the commit, so that no other process has to rebuild
     if overtaken:
-        learn_waiting(account, progress, everything)
+        learn_waiting(account, progress, everything, recipe)
     else:
         memory.adopt(knowledge)
 
 
-def _mixed(lessons: list[StoredLesson]) -> list[StoredLesson]:
+def mixed(lessons: list[StoredLesson]) -> list[StoredLesson]:
     """Each class in date order, with the spam spread evenly among the ham.
 
     Junk folders hold weeks and the others hold years. In plain date order the ham would be learned

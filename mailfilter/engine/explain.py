@@ -5,10 +5,11 @@ from collections import defaultdict
 import msgspec
 
 from mailfilter.engine.account import Account
+from mailfilter.engine.knowledge import folder_probabilities
 from mailfilter.engine.values import ID_LENGTH, Decision
 from mailfilter.features.spam import VIEW_BITS, VIEWS, named_features
 from mailfilter.mail.extract import Extract
-from mailfilter.models import bayes, mixing
+from mailfilter.models import mixing
 
 _NEIGHBOURS_SHOWN = 5
 _PADDING = "the body is far more like ham than the rest, so part of that is not believed"
@@ -63,10 +64,10 @@ def explain(account: Account, extract: Extract) -> Explanation:
         if judgement.score is not None:
             features, share = message.features, line.slope / len(VIEWS)
             ratios = dict(zip(features.ids.tolist(), knowledge.bayes.log_ratios(features).tolist(), strict=True))
-            weights = bayes.view_weights(features)
+            weights = knowledge.bayes.view_weights(features)
             for feature, kind, text in named_features(extract, signals):
                 totals[kind, text] += share * weights[feature >> VIEW_BITS] * ratios.pop(feature, 0)
-            totals["signal", _PADDING] = share * bayes.padding(knowledge.bayes.scores(features))
+            totals["signal", _PADDING] = share * knowledge.bayes.padding(knowledge.bayes.scores(features))
         for signal, log_odds in knowledge.head_starts(signals, account.starting_log_odds).items():
             totals["signal", signal] += log_odds
         folders, neighbours, names = [], [], account.memory.folders
@@ -82,7 +83,8 @@ def explain(account: Account, extract: Extract) -> Explanation:
                 neighbours.append(
                     Neighbour(lesson.identity[:ID_LENGTH], labels, similarity[lesson.id], filed.sender, filed.subject)
                 )
-        cut = min(knowledge.cut(account.settings.folders.precision), 1.0)
+        best = folder_probabilities(ranking)[0][0] if ranking else 0
+        cut = min(knowledge.cuts(account.settings.folders)(best), 1.0)
     pushes = sorted(
         (Push(*name, total) for name, total in totals.items() if total), key=lambda push: -abs(push.log_odds)
     )

@@ -4,7 +4,6 @@ import time
 
 from mailfilter.engine.account import Account
 from mailfilter.engine.batch import learn_waiting
-from mailfilter.engine.knowledge import RECIPE
 from mailfilter.store.lessons import StoredLesson
 
 GONE_DAYS = 30  # how long a vanished message is remembered, in case it turns up elsewhere
@@ -29,7 +28,9 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.release(old.id for old in earlier[: earlier.index(kept) if kept else None])
         if revived:
             memory.lessons.revive(revived)
-            memory.lessons.new_epoch(RECIPE)  # they belong in the middle of the order, so the models are rebuilt
+            memory.lessons.new_epoch(
+                knowledge.recipe
+            )  # they belong in the middle of the order, so the models are rebuilt
     return len(doomed)
 
 

@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
+from mailfilter.config.schema import Folders
+from mailfilter.engine.recipe import settings_of
 from mailfilter.engine.values import Sample
 from mailfilter.features.filing import Terms, filing_terms
 from mailfilter.features.signals import PHRASE
@@ -20,8 +22,6 @@ from mailfilter.models.perc import Filed, Guess, Perc, Ranking
 from mailfilter.models.table import Arrays
 from mailfilter.store.lessons import StoredLesson
 
-# Change this with anything that changes a feature or a record: every account then learns again from its extracts.
-RECIPE = "1"
 CORRESPONDENT = "you have written to the sender"
 INFERRED_STRENGTH = 0.5
 _STARTING_ODDS_LESSONS = 2  # this many lessons with a phrase halve what its starting odds count for
@@ -53,21 +53,23 @@ class Studied:
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
+        self._terms: dict[str, Terms] = {}
 
     @cached_property
     def features(self) -> Features:
         return spam_features(self.sample.extract, self.sample.signals)
 
-    @cached_property
-    def terms(self) -> Terms:
-        return filing_terms(self.sample.extract)
+    def terms(self, recipe: str) -> Terms:
+        if recipe not in self._terms:
+            self._terms[recipe] = filing_terms(self.sample.extract, *settings_of(recipe))
+        return self._terms[recipe]
 
-    def in_advance(self, filed: bool) -> "Studied":
+    def in_advance(self, recipe: str, filed: bool) -> "Studied":
         """With the features worked out and the extract left behind, to be sent from a worker process."""
         light = Studied(Sample(Extract({}), self.sample.signals))
         light.features = self.features
         if filed:
-            light.terms = self.terms
+            light._terms[recipe] = self.terms(recipe)
         return light
 
 
@@ -83,15 +85,16 @@ def _section(arrays: Arrays, prefix: str) -> Arrays | None:
 
 
 class Knowledge:
-    def __init__(self, epoch: str = "", head: int = 0, arrays: Arrays | None = None) -> None:
-        self.epoch, self.head = epoch, head
+    def __init__(self, recipe: str, epoch: str = "", head: int = 0, arrays: Arrays | None = None) -> None:
+        self.recipe, self.epoch, self.head = recipe, epoch, head
+        self.model = settings_of(recipe)[0]
         self.unsaved = 0  # changes since the snapshot
         arrays = arrays or {}
-        self.bayes = Bayes(_section(arrays, "bayes."))
+        self.bayes = Bayes(_section(arrays, "bayes."), plain=self.model.spam_learner == "bayes-plain")
         self.calibration = Calibration(_section(arrays, "calibration."))
-        self.perc = Perc(_section(arrays, "perc."))
+        self.perc = Perc(self.model, _section(arrays, "perc."))
         self._phrase_lessons = Counter[str](msgspec.msgpack.decode(arrays["phrases"].tobytes()) if arrays else ())
-        self._cuts: dict[float, float] = {}
+        self._cuts: dict[tuple[str, float], float] = {}
 
     @property
     def size(self) -> int:
@@ -100,7 +103,7 @@ class Knowledge:
     def compact(self) -> Arrays:
         """The folder index takes the least memory in the flat form that a snapshot has."""
         filed = self.perc.export()
-        self.perc = Perc(filed)
+        self.perc = Perc(self.model, filed)
         return filed
 
     def export(self) -> Arrays:
@@ -109,13 +112,17 @@ class Knowledge:
         return arrays | {"phrases": np.frombuffer(msgspec.msgpack.encode(dict(self._phrase_lessons)), np.uint8)}
 
     def score(self, message: Studied) -> float | None:
-        return bayes.combined(self.bayes.scores(message.features)) if self.bayes.has_evidence else None
+        return self.bayes.combined(self.bayes.scores(message.features)) if self.bayes.has_evidence else None
 
     def line(self) -> Line:
-        if self.bayes.has_evidence:
+        if self.bayes.has_evidence and not self.bayes.plain:
             return self.calibration.line
-        ham, spam = self.bayes.lessons  # only the prior is known, by Laplace's rule
-        return Line(0, max(-_LARGEST_BARE_PRIOR, min(_LARGEST_BARE_PRIOR, math.log((spam + 1) / (ham + 1)))))
+        prior = math.log((self.bayes.lessons[True] + 1) / (self.bayes.lessons[False] + 1))  # by Laplace's rule
+        return (
+            Line(1, prior)
+            if self.bayes.has_evidence
+            else Line(0, max(-_LARGEST_BARE_PRIOR, min(_LARGEST_BARE_PRIOR, prior)))
+        )
 
     def head_starts(self, signals: tuple[str, ...], starting_log_odds: Mapping[str, float]) -> dict[str, float]:
         """What is left of each signal's starting odds, as the lessons that have it take over."""
@@ -125,27 +132,37 @@ class Knowledge:
             if signal in starting_log_odds
         }
 
-    def cut(self, precision: float) -> float:
-        if precision not in self._cuts:
-            self._cuts[precision] = thresholds.cut_for(precision, *self.perc.record(thresholds.RECORD_LENGTH))
-        return self._cuts[precision]
+    def cuts(self, settings: Folders) -> Callable[[int], float]:
+        """The confidence that each folder needs, from the account's recent record."""
+        for_folder = thresholds.FOLDER_CUTS.get(settings.threshold)
+
+        def cut(folder: int) -> float:
+            key = settings.threshold, folder if for_folder else settings.precision
+            if key not in self._cuts and for_folder:
+                own = for_folder(*self.perc.record_of(folder, thresholds.RECORD_LENGTH))
+                self._cuts[key] = own if 0 < own <= 1 else thresholds.LOWEST_CUT  # where the record says nothing
+            elif key not in self._cuts:
+                self._cuts[key] = thresholds.cut_for(settings.precision, *self.perc.record(thresholds.RECORD_LENGTH))
+            return self._cuts[key]
+
+        return cut
 
     def weigh(self, lesson: StoredLesson, message: Studied, inbox: int, then: Evidence | None = None) -> StoredLesson:
         """The lesson with its record. Nothing changes until it is added."""
         scores = self.bayes.scores(message.features)
-        score = bayes.combined(scores) if self.bayes.has_evidence else None
+        score = self.bayes.combined(scores) if self.bayes.has_evidence else None
         if then and then.score is not None:
             score = then.score
         doubt = 0.0
         if lesson.inferred and score is not None:
             slope, prior = self.line()
             doubt = calibration.doubt(slope * score + prior, lesson.spam)
-        weights = bayes.surprise(scores, lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
+        weights = self.bayes.weights(scores, lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
         worth, mistaken, filed = max(weights) / bayes.UNIT, (score or 0) * (1 if lesson.spam else -1) <= 1, None
         if lesson.folders:
-            ranking = self.perc.rank(message.terms)
+            ranking = self.perc.rank(message.terms(self.recipe))
             guess = then.guess if then and then.guess else guess_from(ranking, inbox)
-            filed = self.perc.weigh(message.terms, ranking, guess, lesson.folders, _strength(lesson))
+            filed = self.perc.weigh(message.terms(self.recipe), ranking, guess, lesson.folders, _strength(lesson))
             worth, mistaken = max(worth, filed.surprise / 255), mistaken or not filed.right
         if mistaken and not lesson.inferred and not lesson.batch:
             worth += _CORRECTION_WORTH

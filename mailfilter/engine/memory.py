@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mailfilter.engine.knowledge import RECIPE, Knowledge, Studied
+from mailfilter.engine.knowledge import Knowledge, Studied
+from mailfilter.engine.recipe import is_readable
 from mailfilter.engine.values import Labels, Sample
 from mailfilter.errors import StateError
 from mailfilter.mail.roles import INBOX
@@ -35,6 +36,7 @@ class Memory:
     def __init__(self, database: Database, state: Path | None, account: str) -> None:
         self.database = database
         self.lessons = Lessons(database, account)
+        self.recipe = ""  # the one that the config asks for; the models follow the ledger's
         self.folders = Folders()
         self.correspondents: frozenset[str] = frozenset()
         self._account = account
@@ -65,7 +67,7 @@ class Memory:
         try:
             with self.database.writing(self._account):
                 held = self._lock.acquire()
-                self.lessons.open(RECIPE)
+                self.lessons.open(self.recipe)
                 knowledge = self._caught_up()
                 yield knowledge
                 head = self.lessons.head()
@@ -117,7 +119,7 @@ class Memory:
         knowledge.unsaved = 0
         if self._snapshot:
             try:
-                snapshots.save(self._snapshot, f"{RECIPE} {knowledge.epoch}", knowledge.head, knowledge.export())
+                snapshots.save(self._snapshot, knowledge.epoch, knowledge.head, knowledge.export())
             except OSError as error:
                 raise StateError(f"{self._snapshot.parent}: {error.strerror}. Check its disk and its owner.") from None
 
@@ -137,12 +139,12 @@ class Memory:
         return knowledge
 
     def _advanced(self, knowledge: Knowledge | None, head: Head) -> Knowledge:
-        if head.recipe not in ("", RECIPE):
+        if head.recipe and not is_readable(head.recipe):
             raise StateError("another version of mailfilter has relearned this account. Restart this one.")
         if not (knowledge and knowledge.epoch == head.epoch and head.horizon <= knowledge.head <= head.head):
-            saved = snapshots.load(self._snapshot, f"{RECIPE} {head.epoch}") if self._snapshot else None
+            saved = snapshots.load(self._snapshot, head.epoch) if self._snapshot else None
             usable = saved if saved and head.horizon <= saved[0] <= head.head else ()
-            knowledge = Knowledge(head.epoch, *usable)
+            knowledge = Knowledge(head.recipe or self.recipe, head.epoch, *usable)
         for lesson, message in self.studied(self.lessons.ended_since(knowledge.head)):
             knowledge.remove(lesson, message)
         for count, (lesson, message) in enumerate(self.studied(self.lessons.added_since(knowledge.head)), 1):

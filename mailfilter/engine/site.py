@@ -7,7 +7,7 @@ from pathlib import Path
 from mailfilter.config.load import find_config, find_state, load_config
 from mailfilter.config.schema import DEFAULT_ACCOUNT, Config, check_account_name
 from mailfilter.engine.account import Account
-from mailfilter.engine.knowledge import RECIPE
+from mailfilter.engine.recipe import is_readable, recipe_for
 from mailfilter.engine.rules import RulesFile, load_rules
 from mailfilter.errors import MailfilterError, StateError
 from mailfilter.store.database import Database
@@ -33,11 +33,18 @@ class Site:
         return cls(load_config(path), find_state(state, path), patience, path)
 
     def configure(self, config: Config, rules: dict[Path, RulesFile]) -> None:
+        """A mistake in a word list raises before anything has changed."""
+        recipes = {
+            model: recipe_for(model) for model in {config.model, *(own.model for own in config.accounts.values())}
+        }
         with self._lock:
-            self.config, self._rules = config, rules
+            self.config, self._rules, self._recipes = config, rules, recipes
             self._owners = {address.lower(): name for name, own in config.accounts.items() for address in own.addresses}
             for account in self._accounts.values():
-                account.configure(config, rules)
+                self._configure(account)
+
+    def _configure(self, account: Account) -> None:
+        account.configure(self.config, self._rules, self._recipes[self.config.account(account.name).model])
 
     @property
     def default_account(self) -> str:
@@ -52,17 +59,28 @@ class Site:
                 except ValueError as error:
                     raise MailfilterError(f"{error}.") from None
                 account = Account(name, self.database, self.state)
-                account.configure(self.config, self._rules)
+                self._configure(account)
                 self._accounts[name] = account
             account = self._accounts[name]
         if not account.is_current:
-            with account.upgrading:  # not the site's lock, which every other account would wait for
-                if account.memory.lessons.head().recipe not in ("", RECIPE):
+            self._bring_up_to_date(account)
+        return account
+
+    def _bring_up_to_date(self, account: Account) -> None:
+        """Learn everything again if the features or the model's settings have changed."""
+        learned_by = account.memory.lessons.head().recipe
+        # While the old models can be read, other threads go on with them.
+        if account.upgrading.acquire(blocking=not is_readable(learned_by)):
+            try:
+                learned_by, wanted = account.memory.lessons.head().recipe, account.memory.recipe
+                # A command that is run with no config has no opinion on the settings.
+                if learned_by not in ("", wanted) and (self.config_path or not is_readable(learned_by)):
                     from mailfilter.engine.batch import learn_waiting
 
-                    learn_waiting(account, everything=True)
+                    learn_waiting(account, everything=True, recipe=wanted)
                 account.is_current = True
-        return account
+            finally:
+                account.upgrading.release()
 
     def owner_of(self, address: str) -> str | None:
         """The one place where an address becomes an account: in any letter case, without its +detail, or by domain."""

@@ -7,12 +7,13 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.config.schema import Model
 from mailfilter.features.text import MIX, undisguise, words
+from mailfilter.features.wording import PREFIX_BYTES, Wording
 from mailfilter.mail.extract import Extract
 
 FIELDS = ("sender", "people", "subject", "thread", "body")
 FIELD_SHIFT = 29  # a term is its field's number, then 29 bits of hash
-STEM_BYTES = 6  # cutting words short does as well as a stemmer, in any language
 
 _REPLY_PREFIXES = re.compile(r"^(?:\W{0,3}(?:re|fwd?|aw|wg|sv|vs|tr|r|rv|res|antw|回复|转发)(?:\[\d+\])? ?[:：])+")
 _ANGLED = re.compile(r"<([^<>]+)>")
@@ -24,7 +25,7 @@ class Terms(NamedTuple):
     counts: NDArray[np.intp]
 
 
-def filing_terms(extract: Extract) -> Terms:
+def filing_terms(extract: Extract, model: Model, wording: Wording) -> Terms:
     headers = extract.headers
     sender, recipients = extract.sender, extract.recipients
     subject = _REPLY_PREFIXES.sub("", undisguise(extract.subject)[0].lower()).strip()
@@ -39,8 +40,11 @@ def filing_terms(extract: Extract) -> Terms:
     else:
         thread += _ANGLED.findall(headers.get("message-id", ""))[:1]
     names = " ".join(name for _, name in extract.attachments)
-    head = subject.encode()
-    found = words(head + f" {names} {undisguise(extract.text)[0]}".lower().encode(), STEM_BYTES)
+    title, text = subject, f"{names} {undisguise(extract.text)[0]}".lower()
+    if wording.is_needed:
+        title, text = " ".join(wording.words(title)), " ".join(wording.words(text))
+    head = title.encode()
+    found = words(head + b" " + text.encode(), PREFIX_BYTES if model.stemming == "prefix" else 0)
     in_subject = found.hashes[: found.starts.searchsorted(len(head))]
     named = np.array([crc32(name.encode()) for name in origin + people + thread], np.uint64)
     before_subject = len(origin) + len(people)

@@ -39,4 +39,4 @@ def judge(site: Site, name: str, extract: Extract, via: str, deadline: float = m
     if account.settings.folders.filing == "after-reading":  # the watcher files it, from the record
         decision = Decision(decision.verdict, decision.log_odds, rule=decision.rule)
     reject = decision.verdict == "spam" and decision.log_odds > math.log(spam.reject_odds or math.inf)
-    return Outcome(decision, "", extract.identity[:ID_LENGTH], spam.odds, reject)
+    return Outcome(decision, "", extract.identity[:ID_LENGTH], spam.junk_odds, reject)

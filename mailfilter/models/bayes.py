@@ -24,7 +24,9 @@ BODY_LEEWAY = 1.2  # how far the body may score below the other views; less resi
 
 
 class Bayes:
-    def __init__(self, arrays: Arrays | None = None) -> None:
+    def __init__(self, arrays: Arrays | None = None, plain: bool = False) -> None:
+        """`plain` is the textbook's: every lesson counts 1, and the log odds are the prior plus the log ratios."""
+        self.plain = plain
         self._counts = np.zeros((len(VIEWS) << VIEW_BITS, 2), np.int32)  # ham, spam
         self._pairs = self._counts.view(np.int64).ravel()  # one fetch gets both
         self._totals = [[0, 0] for _ in VIEWS]
@@ -58,7 +60,8 @@ class Bayes:
         counts *= scales.view(np.float32)
         counts += SMOOTHING
         ratios: NDArray[np.float32] = np.log(counts[1::2] / counts[::2])
-        ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
+        if not self.plain:
+            ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
         return ratios
 
     def scores(self, features: Features) -> list[float]:
@@ -67,7 +70,25 @@ class Bayes:
             return [0.0] * len(VIEWS)
         ratios = np.append(self.log_ratios(features), np.float32(0))  # so that an empty last view has a start
         sums = np.add.reduceat(ratios, features.bounds[:-1]).tolist()
-        return [total * weight for total, weight in zip(sums, view_weights(features), strict=True)]
+        return [total * weight for total, weight in zip(sums, self.view_weights(features), strict=True)]
+
+    def view_weights(self, features: Features) -> list[float]:
+        """What a view's sum is multiplied by: about 1 / √(its features), since they are far from independent."""
+        sizes = zip((end - start for start, end in pairwise(features.bounds)), USUAL_SIZES, strict=True)
+        if self.plain:
+            return [len(VIEWS) * (size > 0) for size, _ in sizes]  # so that their mean is the plain sum
+        return [(usual / size) ** LENGTH_POWER / math.sqrt(usual) if size else 0.0 for size, usual in sizes]
+
+    def padding(self, scores: Sequence[float]) -> float:
+        """How much of the body's pull towards ham is not believed. Anyone can append harmless words."""
+        others = (sum(scores) - scores[BODY]) / (len(scores) - 1)
+        return 0 if self.plain else max(others - BODY_LEEWAY - scores[BODY], 0)
+
+    def combined(self, scores: Sequence[float]) -> float:
+        return (sum(scores) + self.padding(scores)) / len(scores)
+
+    def weights(self, scores: Sequence[float], spam: bool, strength: float) -> list[int]:
+        return [round(UNIT * strength)] * len(VIEWS) if self.plain else surprise(scores, spam, strength)
 
     def add(self, features: Features, spam: bool, weights: Sequence[int], sign: int = 1) -> None:
         column = self._counts[:, int(spam)]
@@ -87,25 +108,6 @@ class Bayes:
             common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
             scales += (common / ham, common / spam)
         return np.array(scales, np.float32).view(np.int64)
-
-
-def view_weights(features: Features) -> list[float]:
-    """What a view's sum is multiplied by: about 1 / √(its features), since they are far from independent."""
-    sizes = (end - start for start, end in pairwise(features.bounds))
-    return [
-        (usual / size) ** LENGTH_POWER / math.sqrt(usual) if size else 0.0
-        for size, usual in zip(sizes, USUAL_SIZES, strict=True)
-    ]
-
-
-def padding(scores: Sequence[float]) -> float:
-    """How much of the body's pull towards ham is not believed. Anyone can append harmless words."""
-    others = (sum(scores) - scores[BODY]) / (len(scores) - 1)
-    return max(others - BODY_LEEWAY - scores[BODY], 0)
-
-
-def combined(scores: Sequence[float]) -> float:
-    return (sum(scores) + padding(scores)) / len(scores)
 
 
 def surprise(scores: Sequence[float], spam: bool, strength: float) -> list[int]:

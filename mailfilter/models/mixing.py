@@ -55,6 +55,9 @@ DEFAULTS = np.array(
     ]
 )
 
+# The plain form adds the centroid to the neighbours' similarities. The scale only turns that into a confidence.
+PLAIN = np.array([2.0 * (index in (0, VOTE)) for index in range(len(DEFAULTS))])
+
 # A rough score from a few raw inputs picks the candidates.
 PROMISING = np.array([CENTROID.stop - 1, RECENT_SHARE.stop - 1, VOTE_SHARE, NEAREST, SURPRISES, USE.start + 2])
 PROMISE = np.array([[1], [1], [1], [1], [2], [0.1]])

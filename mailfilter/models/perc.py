@@ -13,16 +13,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.config.schema import Model
 from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms
 from mailfilter.models import mixing
 from mailfilter.models.postings import WEIGHT_BITS, Postings
 from mailfilter.models.table import Arrays, Table
+from mailfilter.models.weighting import inverse_frequency, term_frequency
 
 Class = tuple[int, ...]  # folder numbers
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 
-NEIGHBOURS = 30
 CANDIDATES = 12
 QUERY_TERMS = 50  # the weightiest of a message; the rest cost time and change little
 MEMORY = 48  # messages read for each term, the latest: this keeps judging as fast at 100,000 as at 1,000
@@ -36,6 +37,7 @@ _FULL = (1 << WEIGHT_BITS) - 1
 _DECAY = 0.5 ** (np.arange(12 * HALF_LIFE) / HALF_LIFE)
 _LATELY = 0.3 * 0.7 ** np.arange(_RECENT)[::-1]
 _NO_CLASS = 0
+_LARGEST_RAW_WEIGHT = 100  # without normalising; weights are stored in a byte
 
 
 class Filed(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -51,6 +53,7 @@ class Filed(msgspec.Struct, frozen=True, array_like=True, gc=False):
     mixing: bytes  # the mixing weights after this lesson
     confidence: float  # of the move that we would have made before it; 0 for none
     right: bool
+    guess: int  # the folder of that move
 
 
 class Guess(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -81,12 +84,13 @@ class _Usage(NamedTuple):
 
 
 class Perc:
-    def __init__(self, arrays: Arrays | None = None) -> None:
+    def __init__(self, model: Model, arrays: Arrays | None = None) -> None:
         """From `export`, or empty."""
+        self._model, self._plain = model, model.folder_learner == "perc-plain"
         self._classes: dict[Class, int] = {(): _NO_CLASS}
         if arrays is None:
             self._postings = Postings.empty()
-            columns: Arrays = {name: np.zeros(0, np.intp) for name in ("lesson", "tick", "kind", "rival")}
+            columns: Arrays = {name: np.zeros(0, np.intp) for name in ("lesson", "tick", "kind", "rival", "guess")}
             columns |= {name: np.zeros(0) for name in ("strength", "surprise", "rival_surprise", "confidence", "right")}
             self.rows = Table(columns | {"mixing": np.zeros((0, len(mixing.DEFAULTS)), np.float32)})
         else:
@@ -125,24 +129,34 @@ class Perc:
     def rank(self, message: Terms) -> Ranking:
         frequency = self._postings.frequencies(message.terms)
         field = (message.terms >> FIELD_SHIFT).astype(np.intp)
-        weights = (1 + np.log(message.counts)) * np.log((self._count + 2) / (frequency + 1)) ** IDF_POWER
-        weights /= np.sqrt(np.bincount(field, weights * weights)).take(field)
+        weights = self._weights(message, field, frequency)
         if not self._count:
             return Ranking([], [], np.zeros((0, len(mixing.INPUTS)), np.float32), field[:0], weights[:0], weights)
-        asked = frequency.nonzero()[0]
+        asked = (frequency >= self._model.min_df).nonzero()[0]
         if len(asked) > QUERY_TERMS:
             asked = asked[(-weights[asked]).argsort(kind="stable")[:QUERY_TERMS]]
         inputs, neighbours, similarities = self._inputs(
             message.terms[asked], field[asked], weights[asked], frequency[asked]
         )
         usage = self._usage
-        promise = (inputs[mixing.PROMISING] * mixing.PROMISE).sum(axis=0)[usage.classes]
+        promise = inputs[mixing.VOTE] if self._plain else (inputs[mixing.PROMISING] * mixing.PROMISE).sum(axis=0)
+        promise = (promise + inputs[0] * self._plain)[usage.classes]
         best = usage.classes[(-promise).argsort(kind="stable")[:CANDIDATES]]
-        chosen = mixing.scaled(inputs.T[best])
+        chosen = inputs.T[best].astype(np.float32) if self._plain else mixing.scaled(inputs.T[best])
         probabilities = mixing.probabilities(chosen, usage.mixing)[:-1].tolist()
         return Ranking(
             [usage.names[n] for n in best.tolist()], probabilities, chosen, neighbours, similarities, weights
         )
+
+    def _weights(self, message: Terms, field: Indexes, frequency: Indexes) -> Floats:
+        """From 0 to 1. The message itself counts towards the frequencies."""
+        model, weights = self._model, term_frequency(message.counts, self._model.tf)
+        if model.idf:
+            weights *= inverse_frequency(self._count + 2, frequency + 1) ** (1 if self._plain else IDF_POWER)
+        if not model.normalise:
+            return np.minimum(weights / (_LARGEST_RAW_WEIGHT if model.idf else _LARGEST_RAW_WEIGHT / 10), 1)
+        part = field * (not self._plain)  # the plain form has one bag of terms
+        return np.asarray(weights / np.sqrt(np.bincount(part, weights * weights)).take(part))
 
     def _inputs(
         self, terms: NDArray[np.uint32], field: Indexes, weights: Floats, frequency: Indexes
@@ -169,9 +183,9 @@ class Perc:
         trust = (AGE_FLOOR + (1 - AGE_FLOOR) * youth) * rows["strength"].take(met)
         in_cell = in_field * len(met) + slot
         cosine = np.bincount(in_cell, product, fields * len(met))  # (fields, met), flat
-        similarity = np.bincount(slot, product * FIELD_WEIGHTS.take(in_field), len(met))
-        closeness = similarity * similarity * trust
-        near = closeness.argpartition(-NEIGHBOURS)[-NEIGHBOURS:] if len(met) > NEIGHBOURS else each[: len(met)]
+        similarity = np.bincount(slot, product if self._plain else product * FIELD_WEIGHTS.take(in_field), len(met))
+        closeness, k = similarity if self._plain else similarity * similarity * trust, self._model.k
+        near = closeness.argpartition(-k)[-k:] if len(met) > k else each[: len(met)]
         near = near[(-closeness[near]).argsort(kind="stable")]
 
         # One column a class.
@@ -190,7 +204,9 @@ class Perc:
         inputs[mixing.SURPRISES] = np.bincount(kind, similarity * rows["surprise"].take(met), classes)
         inputs[mixing.SURPRISES] -= np.bincount(rivals, similarity * rows["rival_surprise"].take(met), classes)
         inputs[mixing.USE] = usage.inputs
-        return inputs, met[near], similarity[near]
+        if self._plain:  # the similarity to the folder's mean vector
+            inputs[0] = summed.reshape(fields, classes).sum(axis=0) / usage.root_sizes**2
+        return inputs, met[near], np.asarray(similarity[near], float)
 
     def weigh(self, message: Terms, ranking: Ranking, guess: Guess, folders: Class, strength: float) -> Filed:
         """The record of a lesson: `ranking` is the message's now, and `guess` what we thought when it came."""
@@ -214,9 +230,12 @@ class Perc:
             surprise=round(_FULL * strength * (1 - own / total)),
             rival=int(self.rows["tick"][self._latest[self._classes[rival]]]) if rival else 0,
             rival_surprise=round(_FULL * strength * votes[rival] / total) if rival else 0,
-            mixing=mixing.adapted(self._usage.mixing, inputs, truth, strength).astype("<f4").tobytes(),
+            mixing=mixing.adapted(self._usage.mixing, inputs, truth, strength * (not self._plain))
+            .astype("<f4")
+            .tobytes(),
             confidence=guess.confidence,
             right=guess.folder in folders,
+            guess=guess.folder,
         )
 
     def add(self, lesson: int, folders: Class, filed: Filed) -> None:
@@ -237,6 +256,7 @@ class Perc:
             mixing=np.frombuffer(filed.mixing, "<f4"),
             confidence=filed.confidence,
             right=filed.right,
+            guess=filed.guess,
         )
         self._postings.add(row, np.frombuffer(filed.terms, "<u4"), np.frombuffer(filed.weights, np.uint8))
         self._sizes[kind] += 1
@@ -259,6 +279,13 @@ class Perc:
         """
         recent = self._live_tail(length)
         return self.rows["confidence"][recent], self.rows["right"][recent]
+
+    def record_of(self, folder: int, length: int) -> tuple[Floats, NDArray[np.bool]]:
+        """For each recent lesson: our confidence if we guessed this folder, else 0, and whether it lies there."""
+        recent, holds = self._live_tail(length), np.array([folder in folders for folders in self._classes])
+        return self.rows["confidence"][recent] * (self.rows["guess"][recent] == folder), holds[
+            self.rows["kind"][recent]
+        ]
 
     def _changed(self, count: int) -> None:
         self._count += count
@@ -292,5 +319,5 @@ class Perc:
             np.bincount(kinds, _LATELY[-len(kinds) :], classes),
             (np.bincount(followers, minlength=classes) + 0.3) / (len(followers) + 3),
         )
-        weights = self.rows["mixing"][recent[-1]].astype(float)
+        weights = mixing.PLAIN if self._plain else self.rows["mixing"][recent[-1]].astype(float)
         return _Usage(np.array(inputs), in_use, list(self._classes), np.sqrt(sizes), now, weights)

@@ -19,6 +19,7 @@ _JUNK_KEYWORDS = frozenset({"$junk", "junk"})
 _NOT_JUNK_KEYWORDS = frozenset({"$notjunk", "nonjunk", "notjunk"})
 TELLING_FLAGS = _VALUED | _JUNK_KEYWORDS | _NOT_JUNK_KEYWORDS | {SEEN}
 _AWAITED = "from "
+_HASTE = 10  # seconds
 
 
 class Change(NamedTuple):
@@ -47,6 +48,16 @@ def reconcile(
     half_done = [arrival for copy in stayed for arrival in awaited(copy, now)]  # copied, and not yet removed
     departed = [copy for copy in vanished if not targets(copy, MOVING)]
 
+    # Folders are looked at one after another, so a move right after delivery can first pass for one delivery into both.
+    hasty = [
+        copy._replace(origin=Origin.PERSON, since=now)
+        for copy in stayed
+        if copy.origin is Origin.SERVER
+        and not copy.task
+        and any(now - _HASTE < old.since == copy.since for old in departed)
+    ]
+    stayed = [next((own for own in hasty if own[:2] == copy[:2]), copy) for copy in stayed]
+
     landed = {copy.folder for copy in appeared}
     ours = [copy for copy in expected + half_done if copy.folder in landed]
     # If it turns up anywhere else, someone was quicker than our look, and took it from where we had put it.
@@ -70,7 +81,7 @@ def reconcile(
         old_flags = old.flags if old else copy.flags if copy.origin is Origin.OLD else frozenset()
         arrived.append(reflagged(copy, old_flags, now, settle_seconds))
 
-    saved = arrived + [copy for copy in expected if copy not in ours + overtaken]
+    saved = hasty + arrived + [copy for copy in expected if copy not in ours + overtaken]
     if not arrived:
         saved += [copy._replace(gone=now, due=None, task=None) for copy in departed]
     elif any(copy.origin is Origin.PERSON for copy in arrived):  # the user's word is final

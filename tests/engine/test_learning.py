@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mailfilter import Filter, MailfilterError
-from mailfilter.config.schema import Config
+from mailfilter.config.schema import Config, Folders
 from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.explain import explain
 from mailfilter.engine.site import Site
@@ -32,7 +32,7 @@ LABELS = st.builds(
 def scores(account):
     """Every number behind the decisions, to the last bit."""
     with account.memory.current() as knowledge:
-        return [(each.decision, each.ranked) for each in map(account.judge, PROBES)], knowledge.cut(0.9)
+        return [(each.decision, each.ranked) for each in map(account.judge, PROBES)], knowledge.cuts(Folders())(1)
 
 
 def filed(folder):

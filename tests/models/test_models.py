@@ -55,8 +55,8 @@ def test_a_record_of_missed_spam_alone_does_not_lower_the_bar():
 
 
 def test_padding_the_body_with_ham_moves_the_score_only_so_far():
-    assert bayes.combined([2, -20, 2, 2]) == pytest.approx(2 - bayes.BODY_LEEWAY / 4)
-    assert bayes.combined([-2, 20, -2, -2]) == 3.5
+    assert bayes.Bayes().combined([2, -20, 2, 2]) == pytest.approx(2 - bayes.BODY_LEEWAY / 4)
+    assert bayes.Bayes().combined([-2, 20, -2, -2]) == 3.5
 
 
 def test_the_cut_follows_the_record():

@@ -19,7 +19,16 @@ def require(*programs, root=False):
     missing = [str(name) for name in programs if not shutil.which(name)]
     if missing or (root and os.geteuid()):
         reason = f"needs {', '.join(missing)}: run .ci/install-servers" if missing else "needs root to start the server"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        _do_without(reason)
+
+
+def require_file(path):
+    if not path.exists():
+        _do_without(f"needs {path}: run .ci/install-servers")
+
+
+def _do_without(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 class Dovecot:

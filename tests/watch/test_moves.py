@@ -87,6 +87,18 @@ def test_a_person_who_is_quicker_than_our_next_look_still_wins(scene):
     assert (scene.taught(raw), scene.user.places(raw)) == ("INBOX", ["INBOX"])
 
 
+def test_a_move_between_our_look_at_the_inbox_and_at_the_other_folders_is_a_lesson(scene, monkeypatch):
+    raw, look = scene.user.append(arriving("choir")), scene.mailbox.look
+
+    def look_late(folder, since):
+        if folder != "INBOX" and scene.user.places(raw) == ["INBOX"]:
+            scene.user.move(raw, "Work")
+        return look(folder, since)
+
+    monkeypatch.setattr(scene.mailbox, "look", look_late)
+    assert scene.settle().settle().taught(raw) == "Work"
+
+
 def test_reading_answering_and_flagging_are_inferences(scene):
     cases = [
         ("order", ["\\Seen"], "Receipts (inferred)"),

@@ -1,0 +1,83 @@
+"""`tune` and `terms`"""
+
+import json
+
+import click
+
+from mailfilter.cli.options import open_account, say, where
+from mailfilter.cli.progress import progress
+from mailfilter.engine.terms import telling_words
+from mailfilter.errors import MailfilterError
+from mailfilter.evaluation.tuning import trials
+
+_LEAST_LESSONS = 50
+
+
+def _setting(change: dict[str, object]) -> str:
+    return ", ".join(f"{name} = {json.dumps(value)}" for name, value in change.items())
+
+
+@click.command()
+@click.option(
+    "--limit",
+    type=click.IntRange(_LEAST_LESSONS),
+    default=2000,
+    show_default=True,
+    help="How many of the latest lessons.",
+)
+@where
+def tune(limit: int) -> None:
+    """Replay your own mail under other settings, and propose any that wins beyond noise.
+
+    Nothing is changed.
+    """
+    account = open_account()
+    if len(account.memory.lessons.latest(_LEAST_LESSONS)) < _LEAST_LESSONS:
+        raise MailfilterError(
+            f"it takes {_LEAST_LESSONS} lessons to tell settings apart. Run `mailfilter train` first."
+        )
+    with progress() as show:
+        results = sorted(trials(account, limit, show), key=lambda trial: -trial.gain)
+    say(f"{'Setting':34}{'Gain':>8}   Could be")
+    for trial in results:
+        say(f"{_setting(trial.change):34}{trial.gain:+8.1%}   {trial.low:+.1%} to {trial.high:+.1%}")
+    say()
+    if winner := next((trial for trial in results if trial.low > 0), None):
+        say("This wins beyond noise. Put it into the config, then run tune again for more:")
+        say("[model]")
+        say(_setting(winner.change))
+    else:
+        say("Nothing wins beyond noise. Keep the settings that you have.")
+
+
+@click.command()
+@click.argument("folder", required=False)
+@click.option(
+    "--by",
+    type=click.Choice(["chi2", "mi"]),
+    default="chi2",
+    show_default=True,
+    help="Chi-squared, or mutual information.",
+)
+@click.option("--count", "-n", type=click.IntRange(1), default=10, show_default=True, help="How many words for each.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=20_000, show_default=True, help="How many of the latest lessons."
+)
+@click.option("--json", "as_json", is_flag=True, help="One JSON object.")
+@where
+def terms(folder: str | None, by: str, count: int, limit: int, as_json: bool) -> None:
+    """List the words that mark a folder, or spam, or each of them."""
+    found = telling_words(open_account(), by, count, limit)
+    chosen = {name: own for name, own in found.items() if folder is None or name.lower() == folder.lower()}
+    if not chosen:
+        raise MailfilterError(
+            f"no lesson is for {folder or 'a folder or for spam'}. It knows: {', '.join(found) or 'nothing yet'}."
+        )
+    if as_json:
+        click.echo(json.dumps({name: [term._asdict() for term in own] for name, own in chosen.items()}))
+        return
+    for name, own in chosen.items():
+        if folder is None:
+            say(f"{name}: {', '.join(term.word for term in own)}")
+        for term in own if folder else ():
+            say(f"{term.score:9.2f}  {term.word:24}  in {term.inside} of its messages, and {term.outside} others")

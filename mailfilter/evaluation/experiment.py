@@ -1,0 +1,195 @@
+"""Running learners over representations and splits, and measuring what they chose."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mailfilter.config.schema import Costs, Folders
+from mailfilter.engine.batch import Progress
+from mailfilter.errors import MailfilterError
+from mailfilter.evaluation import measures
+from mailfilter.evaluation.dataset import Dataset, Rows
+from mailfilter.evaluation.learners import DEFAULT_LEARNERS, LEARNERS, Fold
+from mailfilter.evaluation.measures import Contingency, Floats, Truths
+from mailfilter.evaluation.representation import Representation
+from mailfilter.models import thresholds
+
+CURVE_SHARES = (1 / 16, 1 / 4, 1 / 2)
+
+
+class Result(NamedTuple):
+    learner: str
+    representation: Representation
+    truths: Truths  # of the test messages of every split
+    scores: Floats
+    chosen: Truths
+
+    @property
+    def name(self) -> str:
+        return f"{self.learner}, {self.features}"
+
+    @property
+    def features(self) -> str:
+        own = self.representation._replace(terms=("the product's",)) if LEARNERS[self.learner].own_features else None
+        return str(own or self.representation)
+
+
+def pairings(learners: Sequence[str], representations: Sequence[Representation]) -> dict[Representation, list[str]]:
+    """Which learners run on what. A default learner that cannot use a representation is left out of it."""
+    planned: dict[Representation, list[str]] = {}
+    for representation in representations:
+        bare = Representation(model=representation.model)
+        for name in learners or DEFAULT_LEARNERS:
+            if name not in LEARNERS:
+                raise MailfilterError(f"there is no learner {name}. Use one of: {', '.join(LEARNERS)}.")
+            if LEARNERS[name].own_features and representation != bare and learners:
+                raise MailfilterError(
+                    f"{name} has the product's own features, so it cannot use {representation}. Try {name}-plain."
+                )
+            if LEARNERS[name].needs_terms and representation.construct and representation.construct[0] == "lsi":
+                raise MailfilterError(f"{name} counts terms, and lsi leaves none. Leave out one of the two.")
+            own = planned.setdefault(bare if LEARNERS[name].own_features else representation, [])
+            own += [name] * (name not in own)
+    return planned
+
+
+class Trial:
+    """One split under one representation. Thresholds are fitted on the last quarter of its training part."""
+
+    def __init__(self, data: Dataset, representation: Representation, train: Rows, test: Rows) -> None:
+        self._data, cut = data, max(3 * len(train) // 4, 1)
+        self._fold = self._fold_of(representation, train, test)
+        self._held_back = train[cut:] if len(train) > cut else train
+        self._inner = self._fold_of(representation, train[:cut], self._held_back)
+
+    def _fold_of(self, representation: Representation, train: Rows, test: Rows) -> Fold:
+        messages = self._data.messages
+        return Fold(representation, [messages[n] for n in train], self._data.truths[train], [messages[n] for n in test])
+
+    def run(self, name: str, settings: Folders | None) -> tuple[Floats, Truths]:
+        learner, single = LEARNERS[name], self._data.setting == "multi-class"
+        scores = learner.scores(self._fold)
+        if settings is None and not single and learner.cut is not None:
+            return scores, scores > learner.cut
+        settings = settings or Folders(threshold="top" if single else "score")
+        cuts = np.zeros(scores.shape[1])
+        if settings.threshold not in ("top", "margin"):
+            cuts = fitted_cuts(learner.scores(self._inner), self._data.truths[self._held_back], settings, single)
+        return scores, choose(scores, cuts, settings, single)
+
+
+def fitted_cuts(scores: Floats, truths: Truths, settings: Folders, single: bool) -> Floats:
+    if settings.threshold == "precision":
+        best = np.arange(len(scores)), scores.argmax(axis=1)
+        offered, right = (scores[best], truths[best]) if single else (scores.ravel(), truths.ravel())
+        return np.full(scores.shape[1], thresholds.precise_cut(settings.precision, offered, right.astype(float)))
+    cut = thresholds.FOLDER_CUTS[settings.threshold]
+    shared = cut(scores.ravel(), truths.ravel())  # for a class that is too rare to have its own
+    own = [
+        cut(column, members) if members.sum() > 1 else shared
+        for column, members in zip(scores.T, truths.T, strict=True)
+    ]
+    return np.array([each if each > scores.min() else shared for each in own])
+
+
+def choose(scores: Floats, cuts: Floats, settings: Folders, single: bool) -> Truths:
+    chosen = np.zeros(scores.shape, bool)
+    for row, own in zip(chosen, scores, strict=True):
+        order = (-own).argsort(kind="stable")
+        passed = order[np.array(thresholds.passing(own[order].tolist(), cuts[order].tolist(), settings))]
+        row[passed[: 1 if single and settings.threshold != "top" else None]] = True
+    return chosen
+
+
+def run(
+    data: Dataset,
+    planned: dict[Representation, list[str]],
+    splits: list[tuple[Rows, Rows]],
+    settings: Folders | None,
+    progress: Progress,
+) -> list[Result]:
+    if data.setting == "binary" and settings and settings.threshold in ("top", "margin"):
+        raise MailfilterError(f"--threshold {settings.threshold} ranks folders, and the binary setting has one class.")
+    results, done, total = [], 0, len(splits) * sum(map(len, planned.values()))
+    truths = data.truths[np.concatenate([test for _, test in splits])]
+    for representation, names in planned.items():
+        outcomes: dict[str, list[tuple[Floats, Truths]]] = {name: [] for name in names}
+        for train, test in splits:
+            trial = Trial(data, representation, train, test)
+            for name in names:
+                outcomes[name].append(trial.run(name, settings))
+                progress("Comparing", done := done + 1, total)
+        for name, own in outcomes.items():
+            results.append(
+                Result(
+                    name,
+                    representation,
+                    truths,
+                    np.concatenate([s for s, _ in own]),
+                    np.concatenate([c for _, c in own]),
+                )
+            )
+    return results
+
+
+def learning_curves(
+    data: Dataset,
+    planned: dict[Representation, list[str]],
+    split: tuple[Rows, Rows],
+    settings: Folders | None,
+    progress: Progress,
+) -> dict[str, list[tuple[int, float]]]:
+    """Micro-F1 when only the latest part of the training mail is used."""
+    curves: dict[str, list[tuple[int, float]]] = {}
+    sizes = sorted({min(max(round(share * len(split[0])), 4), len(split[0])) for share in (*CURVE_SHARES, 1)})
+    for done, size in enumerate(sizes, 1):
+        try:
+            results = run(data, planned, [(split[0][-size:], split[1])], settings, lambda *_: None)
+        except MailfilterError:  # too little mail for this representation
+            results = []
+        for result in results:
+            curves.setdefault(result.name, []).append(
+                (size, float(Contingency.of(result.truths, result.chosen).pooled().f()))
+            )
+        progress("Learning curves", done, len(sizes))
+    return curves
+
+
+def rows(results: list[Result], classes: list[str], beta: float, costs: Costs | None) -> list[dict[str, Any]]:
+    """For JSON. Macro averages are over the classes that the test part has."""
+    resampled = [measures.resampled_micro_f1(result.truths, result.chosen) for result in results]
+    best = max(resampled, key=lambda f1: float(f1.mean()))
+    table = []
+    for result, f1 in zip(results, resampled, strict=True):
+        each, present = Contingency.of(result.truths, result.chosen), result.truths.any(axis=0)
+        pooled, sizes = each.pooled(), result.truths.sum(axis=0)[present]
+        columns = list(zip(result.scores.T[present], result.truths.T[present], strict=True))
+        even = np.array([measures.break_even(*column) for column in columns])
+        areas = [measures.area_above_roc(*column) for column in columns if not column[1].all()]
+        row: dict[str, Any] = {"learner": result.learner, "representation": result.features}
+        for name, micro, own in (
+            ("f1", pooled.f(), each.f()),
+            ("precision", pooled.precision, each.precision),
+            ("recall", pooled.recall, each.recall),
+            ("f_beta", pooled.f(beta), each.f(beta)),
+        ):
+            row |= {
+                f"micro_{name}": float(micro),
+                f"macro_{name}": float(own[present].mean()) if present.any() else 0.0,
+            }
+        row |= {
+            "micro_f1_interval": np.percentile(f1, (2.5, 97.5)).tolist(),
+            "as_good_as_best": bool(np.percentile(best - f1, 2.5) <= 0),
+            "error_rate": float((result.truths != result.chosen).any(axis=1).mean()),
+            "cost": each.cost(costs) / len(result.truths) if costs else None,
+            "micro_break_even": float(even @ sizes / sizes.sum()) if columns else None,
+            "macro_break_even": float(even.mean()) if columns else None,
+            "one_minus_roca": float(np.mean(areas)) if areas else None,
+            "contingency": {
+                name: dict(zip(each._fields, map(int, own), strict=True))
+                for name, *own in zip(classes, *each, strict=True)
+            },
+        }
+        table.append(row)
+    return table

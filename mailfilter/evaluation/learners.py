@@ -1,0 +1,188 @@
+"""The learners of `compare`. Each is fitted on the training part, and gives scores of (test messages, classes)."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import NearestNeighbors
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from mailfilter.config.schema import Model
+from mailfilter.engine.knowledge import Knowledge, Studied, folder_probabilities, guess_from
+from mailfilter.engine.recipe import recipe_for
+from mailfilter.engine.values import Sample
+from mailfilter.evaluation.measures import Floats, Truths
+from mailfilter.evaluation.representation import Matrix, Representation, Vectoriser
+from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms
+from mailfilter.features.spam import VIEW_BITS, VIEWS, Features
+from mailfilter.models.perc import Perc
+from mailfilter.store.lessons import StoredLesson
+
+ROCCHIO_BETA = 0.25  # the weight of the other classes' centroid
+_NEVER = -1e6  # the score of a class that the training part lacks
+_NONE = 0  # the folder number of a message with no label
+
+
+class Fold:
+    """A training part and a test part, with whatever the learners make of them worked out once."""
+
+    def __init__(
+        self, representation: Representation, train: Sequence[Studied], truths: Truths, test: Sequence[Studied]
+    ) -> None:
+        self.representation, self.model = representation, representation.model
+        self.train, self.truths, self.test = train, truths, test
+
+    @cached_property
+    def _vectoriser(self) -> Vectoriser:
+        return Vectoriser(self.representation, _samples(self.train), self.truths)
+
+    @cached_property
+    def counts(self) -> tuple[Matrix, Matrix]:
+        return self._vectoriser.training_counts, self._vectoriser.counts(_samples(self.test))
+
+    @cached_property
+    def vectors(self) -> tuple[Matrix, Matrix]:
+        return self._vectoriser.weighted(self.counts[0]), self._vectoriser.weighted(self.counts[1])
+
+    def one_against_the_rest(self, score: Callable[[Truths], Any]) -> Floats:
+        """A class that has all of the training part or none of it needs no learner."""
+        columns = (
+            score(own) if 0 < own.sum() < len(own) else -_NEVER if own.any() else _NEVER for own in self.truths.T
+        )
+        return np.column_stack([np.broadcast_to(column, len(self.test)) for column in columns]).astype(float)
+
+
+def _samples(messages: Sequence[Studied]) -> list[Sample]:
+    return [message.sample for message in messages]
+
+
+def _rows(counts: Matrix) -> Iterator[tuple[Any, Any]]:
+    counts.sort_indices()
+    for start, end in zip(counts.indptr, counts.indptr[1:], strict=False):
+        yield counts.indices[start:end].astype(np.uint32), counts.data[start:end].astype(np.intp)
+
+
+def _bayes(fold: Fold, model: Model, train: Sequence[Studied], test: Sequence[Studied]) -> Floats:
+    recipe = recipe_for(model)
+
+    def log_odds(members: Truths) -> list[float]:
+        knowledge = Knowledge(recipe)
+        for place, (message, member) in enumerate(zip(train, members.tolist(), strict=True), 1):
+            lesson = StoredLesson(place, "", member, (), False, 1, 0, 0, place=place)
+            knowledge.add(knowledge.weigh(lesson, message, _NONE), message)
+        slope, prior = knowledge.line()
+        return [prior + slope * (knowledge.score(message) or 0) for message in test]
+
+    return fold.one_against_the_rest(log_odds)
+
+
+def bayes(fold: Fold) -> Floats:
+    return _bayes(fold, fold.model, fold.train, fold.test)
+
+
+def bayes_plain(fold: Fold) -> Floats:
+    def as_features(columns: Any) -> Studied:
+        message = Studied(Sample(fold.train[0].sample.extract, ()))
+        ids = np.unique(columns % (1 << VIEW_BITS))
+        message.features = Features(ids, [0, *[len(ids)] * len(VIEWS)])
+        return message
+
+    train, test = ([as_features(columns) for columns, _ in _rows(counts)] for counts in fold.counts)
+    return _bayes(fold, replace(fold.model, spam_learner="bayes-plain"), train, test)
+
+
+def _perc(fold: Fold, model: Model, train: list[Terms], test: list[Terms]) -> Floats:
+    index, scores = Perc(model), np.zeros((len(test), fold.truths.shape[1] + 1))
+    for number, (terms, members) in enumerate(zip(train, fold.truths, strict=True)):
+        folders, ranking = tuple((members.nonzero()[0] + 1).tolist()) or (_NONE,), index.rank(terms)
+        index.add(number, folders, index.weigh(terms, ranking, guess_from(ranking, _NONE), folders, 1))
+    index = Perc(model, index.export())
+    for row, terms in zip(scores, test, strict=True):
+        for folder, probability in folder_probabilities(index.rank(terms)):
+            row[folder] = probability
+    return scores[:, 1:]
+
+
+def perc(fold: Fold) -> Floats:
+    recipe = recipe_for(fold.model)
+    train, test = ([message.terms(recipe) for message in part] for part in (fold.train, fold.test))
+    return _perc(fold, fold.model, train, test)
+
+
+def perc_plain(fold: Fold) -> Floats:
+    body = np.uint32(FIELDS.index("body") << FIELD_SHIFT)
+    train, test = ([Terms(columns | body, own) for columns, own in _rows(counts)] for counts in fold.counts)
+    return _perc(fold, replace(fold.model, folder_learner="perc-plain"), train, test)
+
+
+def rocchio(fold: Fold) -> Floats:
+    train, test = map(normalize, fold.vectors)
+
+    def similarity(members: Truths) -> Any:
+        direction = train.T @ np.where(members, 1 / members.sum(), -ROCCHIO_BETA / (~members).sum())
+        direction = np.maximum(direction, 0) if sparse.issparse(train) else direction  # a latent dimension has no sign
+        return test @ direction / (np.linalg.norm(direction) or 1)
+
+    return fold.one_against_the_rest(similarity)
+
+
+def knn(fold: Fold) -> Floats:
+    train, test = fold.vectors
+    finder = NearestNeighbors(n_neighbors=min(fold.model.k, train.shape[0]), metric="cosine").fit(train)
+    found = [finder.kneighbors(test[start : start + 500]) for start in range(0, test.shape[0], 500)]
+    distances, rows = (np.concatenate(each) for each in zip(*found, strict=True))
+    votes = np.maximum(1 - distances, 0)
+    return np.asarray(np.einsum("tk,tkc->tc", votes, fold.truths[rows]) / (votes.sum(axis=1, keepdims=True) + 1e-9))
+
+
+def tree(fold: Fold) -> Floats:
+    train, test = fold.vectors
+    train = train.tocsc().astype(np.float32) if sparse.issparse(train) else train
+    learner = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=0)
+    return fold.one_against_the_rest(lambda members: learner.fit(train, members).predict_proba(test)[:, 1])
+
+
+def mlp(fold: Fold) -> Floats:
+    train, test = (vectors.astype(np.float32) for vectors in fold.vectors)
+    epochs = max(20, 40_000 // train.shape[0])  # a small set needs as many steps as a large one
+    learner = MLPClassifier((128,), learning_rate_init=0.005, max_iter=min(epochs, 300), random_state=0)
+    outputs = np.column_stack((fold.truths, ~fold.truths.any(axis=1)))  # one for each class, and one for none
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return np.asarray(learner.fit(train, outputs).predict_proba(test)[:, :-1], float)
+
+
+def svm(fold: Fold) -> Floats:
+    train, test = fold.vectors
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return fold.one_against_the_rest(
+            lambda members: LinearSVC(random_state=0).fit(train, members).decision_function(test)
+        )
+
+
+class Learner(NamedTuple):
+    scores: Callable[[Fold], Floats]
+    cut: float | None  # above which it says yes by itself; None where that has to be fitted
+    own_features: bool = False  # it uses the product's, whatever the representation
+    needs_terms: bool = False  # it cannot use latent dimensions
+
+
+LEARNERS = {
+    "bayes": Learner(bayes, 0, own_features=True),
+    "rocchio": Learner(rocchio, None),
+    "knn": Learner(knn, None),
+    "perc": Learner(perc, 0.5, own_features=True),
+    "tree": Learner(tree, 0.5),
+    "mlp": Learner(mlp, 0.5),
+    "svm": Learner(svm, 0),
+    "bayes-plain": Learner(bayes_plain, 0, needs_terms=True),
+    "perc-plain": Learner(perc_plain, 0.5, needs_terms=True),
+}
+DEFAULT_LEARNERS = tuple(LEARNERS)[:7]
