@@ -72,13 +72,14 @@ def imap(corpora, home, later):
     home.serve().wait_for('state="watching"')
     account, rows, waits = Site.open(home.config, home.state).account(), [], []
     for found, (_, extract, _) in zip(listed[-300:], stream(corpora, MAILBOX)[-300:], strict=True):
+        best = account.judge(extract).ranked[0][0]
         user.append(on_the_wire(found.load()))
         started, identity = time.monotonic(), extract.identity
         decision = eventually(
             lambda key=identity: (d := account.decisions.find(key)) and (d.action == "moved" or not d.folder) and d
         )
         waits.append(time.monotonic() - started)
-        rows.append((found.folders[0], decision.guess or "", bool(decision.folder)))
+        rows.append((found.folders[0], best, bool(decision.folder)))
         user.client.select_folder(decision.folder or "INBOX")
         uid = user.client.search(["HEADER", "Message-ID", extract.headers["message-id"]])
         if decision.folder == found.folders[0]:

@@ -26,6 +26,7 @@ _MODULES = {
     "filter": "pipe",
     "serve": "service",
     "install-units": "service",
+    "web": "web",
     "doctor": "doctor",
     "backup": "backups",
     "restore": "backups",

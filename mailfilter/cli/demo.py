@@ -1,13 +1,14 @@
 """`demo`"""
 
 import re
+import signal
 import smtplib
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from mailfilter.files import shipped
 from mailfilter.mail import maildir
 from mailfilter.mail.reader import read
 from mailfilter.mail.roles import INBOX
+from mailfilter.store.tokens import Tokens
 
 T = TypeVar("T")
 
@@ -39,15 +41,17 @@ deliver = "maildir:Maildir"
 [accounts.sam]
 addresses = ["{_ADDRESS}"]
 """
+_CONSOLE = '[[listen]]\nprotocol = "http"\naddress = "localhost:0"\n'
 _PATIENCE = 60
 
 
 @click.command()
-def demo() -> None:
+@click.option("--web", is_flag=True, help="Then leave it running, with the web console.")
+def demo(web: bool) -> None:
     """Show the whole loop on synthetic mail, in a scratch folder."""
     with tempfile.TemporaryDirectory(prefix="mailfilter-demo-") as scratch:
         home, root = Path(scratch), Path(scratch, "Maildir")
-        (home / "config.toml").write_text(_CONFIG)
+        (home / "config.toml").write_text(_CONFIG + _CONSOLE * web)
         with closing(Site.open(home / "config.toml", home / "state")) as site:
             account = site.account()
             taught = training.train(account, [str(shipped("sample_mail"))]).taught
@@ -68,8 +72,26 @@ def demo() -> None:
                 say(f"   The daemon sees the move, and learns: {_eventually(lambda: account.taught(identity), home)}.")
                 say("4. The next of its kind follows it:")
                 _send(account, port, root, last)
+                if web:
+                    _leave_running(site, home)
     say()
     say("To do this with your own mail: mailfilter init")
+
+
+def _leave_running(site: Site, home: Path) -> None:
+    say()
+    say(
+        "The console, until you press Ctrl-C:"
+        f" http://127.0.0.1:{_port(home, 'http')}/sign-in?token={Tokens(site.database).make('sam')}"
+    )
+    sys.stdout.flush()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up then too
+    with suppress(KeyboardInterrupt):
+        signal.pause()
+
+
+def _port(home: Path, protocol: str) -> int:
+    return int(_eventually(lambda: re.search(rf"{protocol} address=\S+:(\d+)\n", (home / "log").read_text()), home)[1])
 
 
 def _eventually(probe: Callable[[], T | None], home: Path) -> T:
@@ -95,7 +117,7 @@ def _daemon(home: Path) -> Iterator[int]:
     ]
     with (home / "log").open("w") as log, subprocess.Popen(command, stderr=log) as daemon:
         try:
-            yield int(_eventually(lambda: re.search(r"smtp address=\S+:(\d+)\n", (home / "log").read_text()), home)[1])
+            yield _port(home, "smtp")
         finally:
             daemon.terminate()
 

@@ -118,13 +118,23 @@ class Limits(Strict, frozen=True):
 
 
 class Listener(Strict, frozen=True):
-    protocol: Literal["smtp", "lmtp", "milter", "spamd"]
+    protocol: Literal["smtp", "lmtp", "milter", "spamd", "http"]
     address: str
     deliver: str | None = None
     allow: tuple[str, ...] = ()
     socket_mode: Annotated[str, Meta(pattern="^0?[0-7]{3}$")] = "660"
     account: str | None = None
     tell: bool = False
+    hosts: tuple[str, ...] = ()
+
+    def allows(self, client: str) -> bool:
+        address = ipaddress.ip_address(client.partition("%")[0])
+        address = getattr(address, "ipv4_mapped", None) or address
+        return (
+            any(address in ipaddress.ip_network(each, strict=False) for each in self.allow)
+            if self.allow
+            else address.is_loopback
+        )
 
     def __post_init__(self) -> None:
         place = listening_place(self.address)
@@ -179,6 +189,9 @@ class Config(Strict, frozen=True):
     accounts: dict[str, Account] = {}  # noqa: RUF012
 
     def __post_init__(self) -> None:
+        addresses = [listener.address for listener in self.listen]
+        if twice := next((each for each in addresses if addresses.count(each) > 1), None):
+            raise ValueError(f"listen: two listeners have the address {twice}. Change one")
         owners: dict[str, str] = {}
         for name, account in self.accounts.items():
             check_account_name(name)

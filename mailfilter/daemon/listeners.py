@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 
 from mailfilter.config.places import listening_place
@@ -58,8 +59,9 @@ def _bind_unix(path: str, mode: int) -> socket.socket:
 
 
 class Listeners:
-    def __init__(self, gate: Gate, passed: dict[str, list[socket.socket]]) -> None:
-        self._gate, self._passed = gate, passed
+    def __init__(self, gate: Gate, passed: dict[str, list[socket.socket]], metrics: Callable[[], bytes]) -> None:
+        self._gate, self._passed, self._metrics = gate, passed, metrics
+        self._consoles: dict[str, Callable[[], asyncio.Protocol]] = {}
         self._settings: dict[str, Listener] = {}
         self._servers: dict[str, list[asyncio.Server]] = {}
 
@@ -83,6 +85,10 @@ class Listeners:
             for server in self._servers.pop(address):
                 server.close()
         for listener in wanted:
+            if listener.protocol == "http":
+                from mailfilter.web.app import Console
+
+                self._consoles[listener.address] = Console(self._gate.site, listener, self._metrics).session
             if (place := listening_place(listener.address)).scheme == "unix":
                 with suppress(OSError):
                     os.chmod(place.path, int(listener.socket_mode, 8))
@@ -91,6 +97,8 @@ class Listeners:
 
             def session(address: str = address) -> asyncio.Protocol:
                 listener = self._settings[address]
+                if listener.protocol == "http":
+                    return self._consoles[address]()
                 return _SESSIONS[listener.protocol](self._gate, listener)
 
             for each in sockets:

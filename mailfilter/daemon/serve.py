@@ -60,14 +60,15 @@ def log_to_stderr() -> None:
     form = "%(levelname)s%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s"
     logging.basicConfig(format=form, datefmt="%Y-%m-%dT%H:%M:%S", level=logging.WARNING)
     logging.getLogger("mailfilter").setLevel(logging.INFO)
-    logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd's, which quotes clients
+    for name in ("mail.log", "uvicorn"):  # they quote clients
+        logging.getLogger(name).setLevel(logging.ERROR)
 
 
 class Daemon:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._gate = Gate(site)
-        self._listeners = Listeners(self._gate, systemd.passed_sockets())
+        self._listeners = Listeners(self._gate, systemd.passed_sockets(), self._metrics)
         self._watchers: dict[str, Watcher] = {}
 
     async def run(self) -> None:
@@ -93,6 +94,14 @@ class Daemon:
             watcher.join(max(deadline - time.monotonic(), 0))
         log.info("stopped")
 
+    def _metrics(self) -> bytes:
+        from mailfilter.web.metrics import exposition
+
+        return exposition(
+            journal.counts(),
+            [time.time() - each.last_round for each in list(self._watchers.values()) if not each.stands_by],
+        )
+
     async def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
@@ -108,9 +117,9 @@ class Daemon:
             self._site.configure(config, rules)
             await self._listeners.serve(config.listen, bound)
             await asyncio.to_thread(self._start_watchers)
-            for account in self._site.loaded():  # with other settings for its models, it learns again meanwhile
-                with suppress(MailfilterError):
-                    await asyncio.to_thread(self._site.account, account.name)
+            for name in {*config.accounts, *(account.name for account in self._site.loaded())}:
+                with suppress(MailfilterError):  # with other settings for its models, it learns again here
+                    await asyncio.to_thread(self._site.account, name)
             log.info("reloaded")
         systemd.notify("READY=1")
 

@@ -21,7 +21,7 @@ from mailfilter.engine.knowledge import (
     resembles,
 )
 from mailfilter.engine.memory import INBOX_NUMBER, Memory
-from mailfilter.engine.rules import Rules, RulesFile
+from mailfilter.engine.rules import Rules, RulesFile, stored_rule
 from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict, odds_text
 from mailfilter.errors import MailfilterError
 from mailfilter.features.signals import Setting, signals
@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _CORRESPONDENT_LOG_ODDS = math.log(1 / 10)
 _MAX_CORRESPONDENTS = 20_000
+_MAX_OWN_RULES = 500
 _YOUR_WORD = "your own lesson on this message"
 
 
@@ -93,7 +94,7 @@ class Account:
             return [self._judged(message, knowledge) for message in messages]
 
     def _judged(self, message: Studied, knowledge: Knowledge) -> Judgement:
-        fired, folders = self.rules.apply(message.sample.extract), self.memory.folders
+        fired, folders = self.rules.apply(message.sample.extract, self.memory.rules), self.memory.folders
         score, line = knowledge.score(message), knowledge.line()
         log_odds = line.prior + line.slope * (score or 0)
         log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
@@ -201,11 +202,29 @@ class Account:
             lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity, knowledge.recipe))
             memory.lessons.add([(lesson, message.sample.pack())])
             knowledge.add(lesson, message)
+            decided = self.decisions.find(identity)
+            corrected = bool(decided and not new.inferred and is_corrected(decided, new))
+            if decided:
+                where = decided.folder if decided.folder in new.folders else next(iter(new.folders), "ham")
+                rescued = corrected and decided.verdict == "spam"
+                self.decisions.set_truth(identity, "spam" if new.spam else where, rescued, corrected)
         journal.count("lessons", "inferred" if new.inferred else "taught")
-        if not new.inferred and (decided := self.decisions.find(identity)) and is_corrected(decided, new):
+        if decided and corrected:
             journal.count("corrections", "verdict" if new.spam != (decided.verdict == "spam") else "folder")
         log.info(f"lesson account={self.name} id={identity[:ID_LENGTH]} labels={journal.quoted(str(new))}")
         return True
+
+    def add_rule(self, kind: str, rule: dict[str, object]) -> None:
+        """One of the user's own, kept in the ledger, since the daemon cannot write to its config."""
+        text = msgspec.json.encode(rule).decode()
+        try:
+            stored_rule(kind, text)
+        except msgspec.ValidationError as error:
+            raise MailfilterError(f"{error}.") from None
+        with self.memory.changing():
+            if len(self.memory.rules) >= _MAX_OWN_RULES:
+                raise MailfilterError(f"an account can have {_MAX_OWN_RULES} rules of its own. Remove one first.")
+            self.memory.lessons.add_rule(kind, text)
 
     def note_correspondents(self, addresses: set[str]) -> None:
         """People whom the user wrote to. Their own address is left out, since spam forges it."""

@@ -22,6 +22,7 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.end(doomed)
         revived = []
         for lesson in doomed:
+            account.decisions.set_truth(lesson.identity, None)
             earlier = _replaced_by(account, lesson)
             kept = next((old for old in earlier if old.taught_at < (revive_before or 0)), None)
             revived += [kept.id] if kept else []

@@ -99,7 +99,7 @@ def as_fields(entry: Lesson | StoredDecision) -> dict[str, object]:
     shared = {"at": entry.at, "sender": entry.sender, "subject": entry.subject}
     if isinstance(entry, Lesson):
         return {"kind": "lesson", "id": entry.id, **shared, **entry.labels._asdict()}
-    own = ("via", "verdict", "log_odds", "folder", "confidence", "rule", "action")
+    own = ("via", "verdict", "log_odds", "folder", "confidence", "rule", "action", "guess", "truth")
     return {
         "kind": "decision",
         "id": entry.identity[:ID_LENGTH],

@@ -154,7 +154,8 @@ class Knowledge:
         if then and then.score is not None:
             score = then.score
         doubt = 0.0
-        if lesson.inferred and score is not None:
+        # Only what agrees with where we put the message can be a mistake of ours that was overlooked.
+        if lesson.inferred and score is not None and lesson.spam == bool(then and then.junked):
             slope, prior = self.line()
             doubt = calibration.doubt(slope * score + prior, lesson.spam)
         weights = self.bayes.weights(scores, lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mailfilter.engine.knowledge import Knowledge, Studied
 from mailfilter.engine.recipe import is_readable
+from mailfilter.engine.rules import Rule, stored_rule
 from mailfilter.engine.values import Labels, Sample
 from mailfilter.errors import StateError
 from mailfilter.mail.roles import INBOX
@@ -39,6 +40,7 @@ class Memory:
         self.recipe = ""  # the one that the config asks for; the models follow the ledger's
         self.folders = Folders()
         self.correspondents: frozenset[str] = frozenset()
+        self.rules: list[tuple[int, str, Rule]] = []  # the user's own, the latest first
         self._account = account
         self._lock = threading.RLock()
         self._knowledge: Knowledge | None = None
@@ -84,6 +86,7 @@ class Memory:
         head = head or self.lessons.head()
         if self._names != (head.epoch, head.names):
             self.folders, self.correspondents = Folders(self.lessons.folders()), self.lessons.correspondents()
+            self.rules = [(number, kind, stored_rule(kind, text)) for number, kind, text in self.lessons.rules()]
             self._names = head.epoch, head.names
 
     def numbers_for(self, names: Iterable[str]) -> tuple[int, ...]:

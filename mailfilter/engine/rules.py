@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 import re2
 from msgspec import Meta
 
@@ -55,11 +56,10 @@ class Rule(toml.Strict, frozen=True, omit_defaults=True):
     def holds(self, extract: Extract) -> bool:
         patterns: list[tuple[str | None, str | None]] = [(self.subject, extract.subject), (self.text, extract.text)]
         patterns += [(pattern, extract.headers.get(name.lower())) for name, pattern in self.headers.items()]
-        listed = extract.headers.get("list-id", "").rpartition("<")[2].rstrip("> ")
         return (
             (not self.sender or _is_address(extract.sender, self.sender))
             and (not self.to or any(_is_address(address, self.to) for address in extract.recipients))
-            and (not self.list or self.list.strip("<> ").lower() == listed.lower())
+            and (not self.list or self.list.strip("<> ").lower() == extract.mailing_list)
             and all(
                 p is None or (text is not None and _compiled(p).search(undisguise(text)[0])) for p, text in patterns
             )
@@ -101,6 +101,11 @@ class Fired(NamedTuple):
     name: str | None = None
     spam: bool | None = None
     folder: str | None = None
+
+
+def stored_rule(kind: str, text: str) -> Rule:
+    kinds: dict[str, type[Rule]] = {"allow": Allow, "block": Rule, "file": File}
+    return msgspec.json.decode(text, type=kinds[kind])
 
 
 def _is_address(address: str, wanted: str) -> bool:
@@ -159,9 +164,10 @@ class Rules:
         found = self._finder.Match(text) if self._phrases else None
         return [PHRASE + self._phrases[index] for index in sorted(found)] if found else []
 
-    def apply(self, extract: Extract) -> Fired:
+    def apply(self, extract: Extract, own: list[tuple[int, str, Rule]]) -> Fired:
+        """`own` are the rules that the user made in the console, which come first."""
         fired = Fired()
-        for name, rule in self._rules:
+        for name, rule in [(f"your {kind} rule", rule) for _, kind, rule in own] + self._rules:
             if isinstance(rule, File):
                 if fired.folder is None and rule.holds(extract):
                     fired = Fired(f"{fired.name}, {name}" if fired.name else name, fired.spam, canonical(rule.folder))

@@ -92,6 +92,11 @@ class Site:
             base = base.partition(delimiter)[0]
         return next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
 
+    def names(self) -> list[str]:
+        """Every account in the config or the ledger."""
+        known = self.database.query("SELECT name FROM accounts")
+        return sorted({*self.config.accounts, *(name for (name,) in known)}) or [self.default_account]
+
     def loaded(self) -> list[Account]:
         with self._lock:
             return list(self._accounts.values())

@@ -26,7 +26,7 @@ def telling_words(account: Account, measure: str, count: int, lessons: int) -> d
     memory = account.memory
     memory.refresh_names()
     everywhere, inside, sizes, total = Counter[str](), defaultdict[str, Counter[str]](Counter), Counter[str](), 0
-    ids = [lesson.id for lesson in sorted(memory.lessons.in_force(), key=lambda lesson: lesson.sent_at)[-lessons:]]
+    ids = memory.lessons.last_learned(lessons)
     for lesson, message in memory.studied(ids):
         extract, total = message.sample.extract, total + 1
         words = {word for word in split(undisguise(f"{extract.subject} {extract.text}")[0]) if not word.isdecimal()}

@@ -178,11 +178,11 @@ LEARNERS = {
     "bayes": Learner(bayes, 0, own_features=True),
     "rocchio": Learner(rocchio, None),
     "knn": Learner(knn, None),
-    "perc": Learner(perc, 0.5, own_features=True),
+    "perc": Learner(perc, None, own_features=True),
     "tree": Learner(tree, 0.5),
     "mlp": Learner(mlp, 0.5),
     "svm": Learner(svm, 0),
     "bayes-plain": Learner(bayes_plain, 0, needs_terms=True),
-    "perc-plain": Learner(perc_plain, 0.5, needs_terms=True),
+    "perc-plain": Learner(perc_plain, None, needs_terms=True),
 }
 DEFAULT_LEARNERS = tuple(LEARNERS)[:7]

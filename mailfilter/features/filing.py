@@ -31,9 +31,9 @@ def filing_terms(extract: Extract, model: Model, wording: Wording) -> Terms:
     subject = _REPLY_PREFIXES.sub("", undisguise(extract.subject)[0].lower()).strip()
     origin = [sender, sender.partition("@")[2]]
     people = [sender, *recipients, " ".join(sorted(recipients)) + " "]
-    if mailing_list := headers.get("list-id", "").lower():
+    if mailing_list := extract.mailing_list:
         # On a list, the list says more about the folder than the author does.
-        origin += ["list " + mailing_list.rpartition("<")[2].rstrip("> ")] * 20
+        origin += ["list " + mailing_list] * 20
     thread = [subject] if subject else []
     if replies := headers.get("references", "") + headers.get("in-reply-to", ""):
         thread += _ANGLED.findall(replies)[:1]

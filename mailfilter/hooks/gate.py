@@ -1,7 +1,6 @@
 """What all listeners share: the limits, the judging threads, and finishing what is in flight."""
 
 import asyncio
-import ipaddress
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -71,13 +70,9 @@ class Gate:
     def admit(self, transport: asyncio.BaseTransport, listener: Listener, farewell: Callable[[], None]) -> str | None:
         """Why this client is turned away, if it is. Whoever is let in leaves `connections` on closing."""
         peer = transport.get_extra_info("peername")
-        if isinstance(peer, tuple):
-            address = ipaddress.ip_address(peer[0].partition("%")[0])
-            address = getattr(address, "ipv4_mapped", None) or address
-            listed = any(address in ipaddress.ip_network(network, strict=False) for network in listener.allow)
-            if not (listed if listener.allow else address.is_loopback):
-                journal.count("refusals", "client")
-                return "This client is not on the list of allowed clients"
+        if isinstance(peer, tuple) and not listener.allows(peer[0]):
+            journal.count("refusals", "client")
+            return "This client is not on the list of allowed clients"
         if self.closing or len(self.connections) >= self.limits.connections:
             journal.count("refusals", "connections")
             return "Shutting down" if self.closing else "Too many connections"

@@ -38,6 +38,10 @@ class Extract(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return found[0] if found else ""
 
     @property
+    def mailing_list(self) -> str:
+        return self.headers.get("list-id", "").rpartition("<")[2].rstrip("> ").lower()
+
+    @property
     def is_mail(self) -> bool:
         """Any bytes give an extract, but only mail should be a lesson."""
         return not self.headers.keys().isdisjoint((*_IDENTITY_FIELDS, "to", "received", "content-type"))

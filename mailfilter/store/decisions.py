@@ -1,5 +1,6 @@
 """One account's decisions in the ledger."""
 
+import re
 from typing import NamedTuple
 
 from mailfilter.store.database import Database
@@ -18,9 +19,27 @@ class StoredDecision(NamedTuple):
     action: str  # what became of the message, such as "moved"
     sender: str
     subject: str
+    truth: str | None = None  # the lesson on it since: "spam", "ham" or a folder
+    rescued: int = 0  # a person took it out of Junk
+    corrected: int = 0  # a person moved it from where we had put it, or junked it
     id: int = 0
 
 
+_ELSEWHERE = "truth IS NOT NULL AND truth <> 'ham' AND truth <> {}"
+_WOULD_JUNK = "(rule IS NULL AND log_odds > ? OR rule IS NOT NULL AND verdict = 'spam')"
+_WOULD_FILE = "verdict = 'ham' AND guess IS NOT NULL AND confidence >= ?"
+_TALLIES = {
+    "messages": "1 = 1",
+    "caught": "verdict = 'spam'",
+    "rescued": "rescued = 1",
+    "filed": "folder IS NOT NULL",
+    "misfiled": "folder IS NOT NULL AND corrected = 1",
+    "corrected": "corrected = 1",
+    "would_junk": _WOULD_JUNK,
+    "would_junk_ham": f"truth <> 'spam' AND {_WOULD_JUNK}",
+    "would_file": _WOULD_FILE,
+    "would_misfile": f"{_ELSEWHERE.format('guess')} AND {_WOULD_FILE}",
+}
 _WRITTEN = StoredDecision._fields[:-1]
 _INSERT = f"INSERT INTO decisions (account, {', '.join(_WRITTEN)}) VALUES (?{', ?' * len(_WRITTEN)}) RETURNING id"
 
@@ -39,6 +58,40 @@ class Decisions:
         with self._db.writing(durable=False):
             if decision := self.find(identity):
                 self._db.query("UPDATE decisions SET action = ? WHERE id = ?", action, decision.id)
+
+    def set_truth(self, identity: str, truth: str | None, rescued: bool = False, corrected: bool = False) -> None:
+        """Inside the lesson's transaction. It is kept here too, so that a month's figures need no join."""
+        sql = "UPDATE decisions SET truth = ?, rescued = ?, corrected = ? WHERE account = ? AND identity = ?"
+        self._db.query(sql, truth, int(rescued), int(corrected), self._account, identity)
+
+    def search(self, text: str, verdict: str, before: int, limit: int) -> list[StoredDecision]:
+        """The latest first."""
+        conditions, values = ["id < ?"], list[object]([before])
+        if verdict:
+            conditions, values = [*conditions, "verdict = ?"], [*values, verdict]
+        for word in text.split()[:5]:
+            conditions.append(
+                " OR ".join(f"{name} LIKE ? ESCAPE '!'" for name in ("subject", "sender", "folder")).join("()")
+            )
+            values += ["%" + re.sub("([!%_])", r"!\1", word) + "%"] * 3
+        return self._where(f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", *values, limit)
+
+    def tally(self, start: float, end: float, log_odds: float, cut: float) -> dict[str, int]:
+        sums = ", ".join(f"count(*) FILTER (WHERE {condition})" for condition in _TALLIES.values())
+        sql = f"SELECT {sums} FROM decisions WHERE account = ? AND at >= ? AND at < ?"
+        return dict(
+            zip(_TALLIES, self._db.query(sql, log_odds, log_odds, cut, cut, self._account, start, end)[0], strict=True)
+        )
+
+    def by_folder(self, start: float) -> dict[str, dict[str, int]]:
+        sums = f"count(*), count(truth), count(truth) - count(*) FILTER (WHERE {_ELSEWHERE.format('folder')})"
+        sql = (
+            f"SELECT folder, {sums} FROM decisions WHERE account = ? AND at >= ? AND folder IS NOT NULL GROUP BY folder"
+        )
+        return {
+            row[0]: dict(zip(("filed", "checked", "right"), row[1:], strict=True))
+            for row in self._db.query(sql, self._account, start)
+        }
 
     def find(self, identity: str) -> StoredDecision | None:
         """The latest on this message."""

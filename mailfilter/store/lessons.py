@@ -141,6 +141,13 @@ class Lessons:
     def latest(self, limit: int, before: int = 2**62) -> list[StoredLesson]:
         return self._where("ended IS NULL AND id < ? ORDER BY id DESC LIMIT ?", before, limit)
 
+    def last_learned(self, limit: int) -> list[int]:
+        sql = (
+            "SELECT id FROM lessons WHERE account = ? AND ended IS NULL AND place IS NOT NULL ORDER BY place"
+            " DESC LIMIT ?"
+        )
+        return [number for (number,) in self._db.query(sql, self._account, limit)]
+
     def added_since(self, head: int) -> list[int]:
         """The ids, in the order of learning."""
         sql = "SELECT place, id FROM lessons WHERE account = ? AND id > ? AND ended IS NULL"
@@ -182,6 +189,18 @@ class Lessons:
 
     def add_correspondents(self, addresses: Iterable[str]) -> None:
         self._db.each("INSERT INTO correspondents VALUES (?, ?)", ((self._account, address) for address in addresses))
+        self._names_changed()
+
+    def rules(self) -> list[Row]:
+        return self._db.query("SELECT id, kind, rule FROM rules WHERE account = ? ORDER BY id DESC", self._account)
+
+    def add_rule(self, kind: str, rule: str) -> None:
+        self._db.query("DELETE FROM rules WHERE account = ? AND kind = ? AND rule = ?", self._account, kind, rule)
+        self._db.query("INSERT INTO rules (account, kind, rule) VALUES (?, ?, ?)", self._account, kind, rule)
+        self._names_changed()
+
+    def remove_rule(self, number: int) -> None:
+        self._db.query("DELETE FROM rules WHERE account = ? AND id = ?", self._account, number)
         self._names_changed()
 
     def _names_changed(self) -> None:

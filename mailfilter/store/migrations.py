@@ -33,9 +33,11 @@ STEPS = (
     CREATE TABLE decisions (
         id {serial}, account TEXT NOT NULL, identity TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, via TEXT NOT NULL,
         verdict TEXT NOT NULL, log_odds DOUBLE PRECISION NOT NULL, folder TEXT, confidence DOUBLE PRECISION NOT NULL,
-        guess TEXT, rule TEXT, action TEXT NOT NULL, sender TEXT NOT NULL, subject TEXT NOT NULL
+        guess TEXT, rule TEXT, action TEXT NOT NULL, sender TEXT NOT NULL, subject TEXT NOT NULL,
+        truth TEXT, rescued BIGINT NOT NULL, corrected BIGINT NOT NULL
     );
     CREATE INDEX decisions_by_account ON decisions (account, id);
+    CREATE INDEX decisions_by_time ON decisions (account, at);
     CREATE INDEX decisions_by_identity ON decisions (account, identity);
     CREATE TABLE decision_samples (
         id BIGINT PRIMARY KEY REFERENCES decisions ON DELETE CASCADE, evidence {blob} NOT NULL, sample {blob} NOT NULL
@@ -61,7 +63,11 @@ STEPS = (
         id {serial}, account TEXT NOT NULL, action TEXT NOT NULL, identity TEXT NOT NULL, source TEXT NOT NULL,
         key TEXT NOT NULL, target TEXT NOT NULL
     );
-    CREATE INDEX errands_by_account ON errands (account)
+    CREATE INDEX errands_by_account ON errands (account);
+
+    -- From the web console.
+    CREATE TABLE rules (id {serial}, account TEXT NOT NULL, kind TEXT NOT NULL, rule TEXT NOT NULL);
+    CREATE TABLE tokens (digest TEXT PRIMARY KEY, account TEXT, made_at DOUBLE PRECISION NOT NULL)
     """,
 )
 

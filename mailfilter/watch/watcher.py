@@ -86,6 +86,7 @@ class Watcher(threading.Thread):
         self._site, self._account_name = site, name
         self.place, self.settings = place, site.config.account(name)
         self.state = ""
+        self.stands_by = False  # another process is watching
         self.last_round = time.time()
         self.tried = threading.Event()  # the first round has ended, well or badly
         self._stopping = threading.Event()
@@ -108,6 +109,7 @@ class Watcher(threading.Thread):
             before = self.last_round
             try:
                 with self._site.database.claim(f"watch {self._account_name}") as still_ours:
+                    self.stands_by = not still_ours
                     if still_ours:
                         self._watch(still_ours)
                 pause = _REFUSED_PAUSE if self.is_refused else _SHORTEST_PAUSE

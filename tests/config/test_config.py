@@ -31,6 +31,7 @@ LISTEN = '[[listen]]\nprotocol = "milter"\n'
         ('[accounts.a]\nwatch = "imaps://a:hunter2@host"', "with no password in it"),
         ('[listen]\nprotocol = "smtp"', "Write [[listen]]"),
         ('[[listen]]\nprotocol = "SMTP"\naddress = ":1"', "listen[1].protocol: cannot be 'SMTP'. Did you mean smtp?"),
+        ((LISTEN + 'address = ":9"\n') * 2, "two listeners have the address :9"),
         (LISTEN, "listen[1].address: is missing"),
         (LISTEN + 'address = "0.0.0.0:25"', "is not loopback. List its clients"),
         (LISTEN + 'address = "localhost"', 'Write "127.0.0.1:PORT"'),

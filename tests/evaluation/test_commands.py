@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -91,9 +92,7 @@ SETTINGS = {
 @pytest.mark.parametrize("name", Model.__struct_fields__)
 def test_changing_a_setting_is_as_if_it_had_always_been_so(ann, open_account, name):
     before = scores(ann)
-    changed = open_account(
-        config=f"[model]\n{name} = {str(SETTINGS[name]).lower() if name in ('idf', 'normalise') else repr(SETTINGS[name])}"
-    )
+    changed = open_account(config=f"[model]\n{name} = {json.dumps(SETTINGS[name])}")
     fresh = Site(Config(model=Model(**{name: SETTINGS[name]})), None).account()
     training.train(fresh, [str(SAMPLE)])
     assert before != scores(changed) == scores(fresh) == scores(ann)  # a running process follows the ledger

@@ -1,0 +1,50 @@
+"""`web`"""
+
+import time
+
+import click
+
+from mailfilter.cli.options import complain, given, open_site, say, where
+from mailfilter.config.places import listening_place
+from mailfilter.config.schema import Config
+from mailfilter.errors import InputError
+from mailfilter.store.tokens import Tokens
+
+
+def console_address(config: Config) -> str:
+    for listener in config.listen:
+        if listener.protocol == "http":
+            place = listening_place(listener.address)
+            if listener.hosts:  # a name of its own means a proxy with TLS in front
+                return f"https://{listener.hosts[0]}"
+            if place.scheme == "tcp":
+                return f"http://{place._replace(host='127.0.0.1') if place.host in ('0.0.0.0', '::') else place}"
+    complain(
+        'the config has no console with an address to link to. Add [[listen]] with protocol = "http" and'
+        ' address = ":8025".'
+    )
+    return "http://127.0.0.1:8025"
+
+
+@click.command()
+@click.option("--admin", is_flag=True, help="A link that opens every account.")
+@click.option("--list", "listing", is_flag=True, help="List the tokens.")
+@click.option("--revoke", metavar="ID", help="End a token, and sign out whoever uses it.")
+@where
+def web(admin: bool, listing: bool, revoke: str | None) -> None:
+    """Print a link that signs in to the web console. Its token also opens the API."""
+    site = open_site()
+    tokens = Tokens(site.database)
+    if revoke:
+        if not tokens.revoke(revoke):
+            raise InputError(f"there is no token {revoke}. `mailfilter web --list` shows them.")
+        say(f"Revoked {revoke}.")
+    elif listing:
+        for token in tokens.all():
+            say(
+                f"{token.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(token.made_at))} "
+                f" {token.account or '(every account)'}"
+            )
+    else:
+        secret = tokens.make(None if admin else site.account(given("account")).name)
+        say(f"{console_address(site.config)}/sign-in?token={secret}")

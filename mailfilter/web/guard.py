@@ -1,0 +1,85 @@
+"""Who may ask, how much they may send, and what a browser may do with the answer."""
+
+import hashlib
+import hmac
+import ipaddress
+import json
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mailfilter.config.schema import Listener
+from mailfilter.engine.account import Account
+from mailfilter.engine.site import Site
+from mailfilter.store.tokens import Token, Tokens
+
+COOKIE = "mailfilter"
+MAX_UPLOAD = 1024 * 1024
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self';"
+    " base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def _is_our_name(host: str, listener: Listener) -> bool:
+    """A page elsewhere can point a name of its own at us (DNS rebinding), but not an IP address."""
+    name = (host.rpartition(":")[0] if ":" in host.rpartition("]")[2] else host).strip("[]").lower()
+    try:
+        return bool(ipaddress.ip_address(name))
+    except ValueError:
+        return name == "localhost" or name in (each.lower() for each in listener.hosts)
+
+
+def guarded(app: ASGIApp, listener: Listener) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        answer: ASGIApp = app
+        if scope.get("client") and not listener.allows(scope["client"][0]):
+            answer = PlainTextResponse("This client is not on the list of allowed clients.", 403)
+        elif not _is_our_name(Headers(scope=scope).get("host", ""), listener):
+            answer = PlainTextResponse("Unknown host name. Add it to hosts in the listener's config.", 400)
+        await answer(scope, receive, send_with_headers)
+
+    return guard
+
+
+def form_token(secret: str) -> str:
+    """A page elsewhere cannot read the cookie, so it cannot work this out."""
+    return hmac.new(secret.encode(errors="replace"), b"forms", hashlib.sha256).hexdigest()
+
+
+def sign_in(site: Site, secret: str, wanted: str | None) -> tuple[Token, Account]:
+    token = Tokens(site.database).find(secret)
+    if token is None:
+        raise HTTPException(401, "Sign in with the link that `mailfilter web` prints.", {"WWW-Authenticate": "Bearer"})
+    if token.account and wanted not in (None, "", token.account):
+        raise HTTPException(403, "This token opens another account.")
+    if wanted and not token.account and wanted not in site.names():
+        raise HTTPException(404, "There is no such account.")
+    return token, site.account(token.account or wanted or next(iter(site.names()), None))
+
+
+async def posted(request: Request, as_json: bool) -> dict[str, Any]:
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MAX_UPLOAD:
+            raise HTTPException(413, f"That is more than {MAX_UPLOAD // 1024} KiB. The start of a message is enough.")
+    try:
+        fields = json.loads(body or "{}") if as_json else dict(parse_qsl(body.decode(), max_num_fields=20))
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise HTTPException(400, "The body must be a JSON object." if as_json else "That is not one of our forms.")
+    return fields

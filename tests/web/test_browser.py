@@ -1,0 +1,112 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.dialogue import delivered
+from tests.support.mail import arriving, eventually, message
+from tests.support.programs import MAILFILTER
+from tests.support.servers import require
+
+MARKUP = "<script>document.title='owned'</script><img src=/x onerror=alert(1)>\"'{{7*7}}"
+PAGES = ("/", "/review", "/stats", "/words", "/lessons", "/try")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 360, "height": 700}) as context:
+        context.set_default_timeout(30_000)
+        yield context.new_page()
+
+
+def sign_in(page, console, *options):
+    page.goto(f"{console.url}/sign-in?token={console.token(*options)}")
+
+
+def test_from_the_keyboard_one_press_corrects_and_moves(console, page):
+    console.send(arriving("prize"))
+    sign_in(page, console)
+    while page.evaluate("document.activeElement.textContent") != "Not spam":
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Learned")
+    assert eventually(lambda: [folder for folder, _ in delivered(console.root)] == ["INBOX"])
+    page.get_by_role("link", name="Lessons and rules").click()
+    page.get_by_role("button", name="Forget").first.click()
+    expect(page.get_by_role("status")).to_contain_text("forgotten")
+    assert console.home.json("status")[0]["ham"] == 250
+
+
+def test_the_bars_add_up_and_a_rule_is_made_from_the_message(console, page):
+    console.send(arriving("order"))
+    sign_in(page, console)
+    page.get_by_role("link", name="Receipt for order").click()
+    pushes = list(map(float, page.locator(".push").all_inner_texts()))
+    assert sum(pushes) == pytest.approx(
+        float(page.locator(".total .number").inner_text()), abs=0.005 * (len(pushes) + 1)
+    )
+    assert page.locator(".text mark.ham").count() > 3
+    page.get_by_role("button", name="Always junk").click()
+    expect(page.locator("dl")).to_contain_text("your block rule")
+
+
+def test_a_message_full_of_markup_is_only_text_and_fits_a_phone(console, page):
+    requests, body = (
+        [],
+        f"<a href='http://link.example'>{MARKUP.replace('<', '&lt;')}</a><img src='http://pixel.example/'>{MARKUP}",
+    )
+    raw = console.send(
+        message(
+            MARKUP + "w" * 200,
+            body,
+            f"{MARKUP} <x@example.net>",
+            extra=f"Content-Type: text/html\nReceived: {MARKUP}\n",
+        )
+    )
+    console.home.run("learn", "--folder", MARKUP.replace("/", "|"), stdin=raw)
+    page.on("request", lambda request: requests.append(request.url))
+    sign_in(page, console)
+    why = page.locator(".what a").get_attribute("href")
+    for path in (*PAGES, why, "/?q=%22%3E%3Cimg+src%3Dx%3E"):
+        page.goto(console.url + path)
+        assert page.locator("script, img, iframe, [onerror], a[href*='example']").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    page.goto(console.url + why)
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+    assert all(url.startswith(console.url) and not url.endswith("/x") for url in requests)
+
+
+def test_an_empty_account_has_every_page_and_cannot_read_anothers(console, page):
+    console.send(message("Ann's secret"))
+    [decision] = console.home.json("log", "-n", 1)
+    sign_in(page, console, "--account", "bob")
+    assert [page.goto(console.url + path).status for path in PAGES] == [200] * len(PAGES)
+    for path, status in ((f"/why/{decision['id']}", 404), ("/?account=ann", 403)):
+        assert (page.goto(console.url + path).status, "secret" in page.content()) == (status, False)
+    sign_in(page, console, "--admin")
+    page.get_by_role("link", name="Ann's secret").click()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.locator("h1")).to_have_text("Not signed in")
+
+
+def test_the_demo_leaves_a_console_where_a_message_can_be_tried(page):
+    with subprocess.Popen([*MAILFILTER, "demo", "--web"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            page.goto(next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+", line))))
+            expect(page.locator(".rows li")).to_have_count(9)
+            page.get_by_role("link", name="Try", exact=True).click()
+            page.locator("textarea").fill(arriving("phish").decode())
+            page.get_by_role("button", name="Judge it").click()
+            expect(page.locator("dl .tag")).to_have_text("spam")
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
