@@ -40,7 +40,8 @@ def pages(corpora, home, later):
     def load(path):
         link, started = http.client.HTTPConnection("127.0.0.1", daemon.port("http")), time.perf_counter()
         link.request("GET", path, headers={"Cookie": f"mailfilter={token}"})
-        assert (response := link.getresponse()).status == 200, response.read()
+        response = link.getresponse()
+        assert response.status == 200
         response.read()
         return 1000 * (time.perf_counter() - started)
 

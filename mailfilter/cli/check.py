@@ -30,7 +30,7 @@ def check(files: tuple[str, ...], as_json: bool, exit_code: bool) -> int:
     Nothing is learned, logged or moved.
     """
     account = open_account()
-    messages, any_spam = Messages(account, files), False
+    messages, any_spam = Messages(account, files, identified=False), False
     remaining = iter(messages)
     while chunk := list(islice(remaining, _AT_ONCE)):
         for (name, _), judgement in zip(chunk, account.judge_all([extract for _, extract in chunk]), strict=True):

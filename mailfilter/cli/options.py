@@ -122,7 +122,8 @@ def _is_pipe(path: str) -> bool:
 class Messages:
     """The messages that the arguments name: files, folders of them, IDs from the log, or standard input."""
 
-    def __init__(self, account: "Account", arguments: Sequence[str]) -> None:
+    def __init__(self, account: "Account", arguments: Sequence[str], identified: bool = True) -> None:
+        self._identified = identified
         self._account, self._arguments = account, arguments or ["-"]
         self.status = 0
 
@@ -145,7 +146,7 @@ class Messages:
                 else:
                     for found in sources.find(argument):
                         try:
-                            yield found.name, read(found.load())
+                            yield found.name, read(found.load(), self._identified)
                         except InputError as error:
                             self.failed(error)
             except InputError as error:

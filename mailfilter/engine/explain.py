@@ -12,7 +12,7 @@ from mailfilter.mail.extract import Extract
 from mailfilter.models import mixing
 
 _NEIGHBOURS_SHOWN = 5
-_PADDING = "the body is far more like ham than the rest, so part of that is not believed"
+_PADDING = "the body may be padded"
 
 
 class Push(msgspec.Struct, frozen=True):
@@ -64,10 +64,13 @@ def explain(account: Account, extract: Extract) -> Explanation:
         if judgement.score is not None:
             features, share = message.features, line.slope / len(VIEWS)
             ratios = dict(zip(features.ids.tolist(), knowledge.bayes.log_ratios(features).tolist(), strict=True))
-            weights = knowledge.bayes.view_weights(features)
+            scores = knowledge.bayes.scores(features)
+            soft, padding = knowledge.bayes.believed(scores)
+            views = zip(knowledge.bayes.view_weights(features), soft, scores, strict=True)
+            weights = [weight * (softened / score if score else 1) for weight, softened, score in views]
             for feature, kind, text in named_features(extract, signals):
                 totals[kind, text] += share * weights[feature >> VIEW_BITS] * ratios.pop(feature, 0)
-            totals["signal", _PADDING] = share * knowledge.bayes.padding(knowledge.bayes.scores(features))
+            totals["signal", _PADDING] = share * padding
         for signal, log_odds in knowledge.head_starts(signals, account.starting_log_odds).items():
             totals["signal", signal] += log_odds
         folders, neighbours, names = [], [], account.memory.folders

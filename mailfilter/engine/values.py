@@ -63,5 +63,5 @@ _SAMPLES = msgspec.msgpack.Decoder(Sample)
 def odds_text(log_odds: float) -> str:
     """Such as 250:1 or 1:40. Past a million, more digits would claim more than anyone can know."""
     odds = math.exp(min(abs(log_odds), math.log(1e6)))
-    number = f"{odds:.2g}" if odds < 9.95 else f"{odds:.0f}"
+    number = f"{odds:.2g}" if odds < 9.95 else f"{float(f'{odds:.3g}'):.0f}"
     return f"{number}:1" if log_odds > 0 else f"1:{number}"

@@ -19,7 +19,7 @@ from mailfilter.mail.extract import Extract
 
 VIEWS = ("header", "body", "sender and subject", "opening")
 HEADER, BODY, TITLE, OPENING = range(len(VIEWS))
-VIEW_BITS = 20  # a feature is its view's number, then this many bits of hash
+VIEW_BITS = 19  # a feature is its view's number, then this many bits of hash
 HEADER_GRAM_BYTES = 1200  # with the other two: more is slower, and no better
 GRAM_BYTES = 2000
 OPENING_BYTES = 200

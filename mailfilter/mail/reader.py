@@ -40,7 +40,8 @@ _URL = re.compile(r"https?://[^\s<>\"]{1,100}")
 _NOT_CONTENT = b" \t\r\n>"  # an mbox quotes "From " with ">"
 
 
-def read(raw: bytes) -> Extract:
+def read(raw: bytes, identified: bool = True) -> Extract:
+    """Mail that is only to be judged need not be `identified`, which saves a digest of its body."""
     fields, parts, defects = mime.parse(raw)
     plain = html = ""
     attachments = []
@@ -74,7 +75,7 @@ def read(raw: bytes) -> Extract:
         tuple(links),
         tuple(attachments[:_MAX_ATTACHMENTS]),
         tuple(defects),
-        _content_digest(parts),
+        _content_digest(parts) if identified else b"",
     )
 
 

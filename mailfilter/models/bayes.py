@@ -1,6 +1,5 @@
 """Naive Bayes over present-or-absent features, in integer counts so that a lesson can be subtracted exactly."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,11 +15,12 @@ SMOOTHING = UNIT  # less trusts rare features more: quicker to learn, and quicke
 MARGIN = 1.0  # a lesson still teaches until its view is right by about this much
 SHARPNESS = 1.5
 SHARED = 0.4  # how much a view's surprise is eased when the other views are right
-LARGER_CLASS_SHARE = 0.33  # both classes are scaled to a total between theirs, this far towards the larger
+LARGER_CLASS_SHARE = 0.37  # both classes are scaled to a total between theirs, this far towards the larger
 EMPHASIS = 0.3  # lifts the few telling features over the many faint ones
 USUAL_SIZES = (1000, 1000, 100, 200)  # features in each view
 LENGTH_POWER = 0.65  # at 0.5 a long message would seem surer than a short one of the same kind
-BODY_LEEWAY = 1.2  # how far the body may score below the other views; less resists padding more, and ranks worse
+SOFTENING = 3.0  # past about this, a view's score grows only as its logarithm
+BODY_LEEWAY = 1.1  # how far the body may score below the other views; less resists padding more, and ranks worse
 
 
 class Bayes:
@@ -31,6 +31,8 @@ class Bayes:
         self._pairs = self._counts.view(np.int64).ravel()  # one fetch gets both
         self._totals = [[0, 0] for _ in VIEWS]
         self.lessons = [0, 0]
+        self._table: NDArray[np.float32] | None = None  # every log ratio, for long spells without a lesson
+        self._asked = 0
         if arrays is not None:
             self._pairs[arrays["ids"]] = arrays["pairs"]
             *self._totals, self.lessons = arrays["totals"].tolist()
@@ -54,9 +56,17 @@ class Bayes:
 
     def log_ratios(self, features: Features) -> NDArray[np.float32]:
         """For each feature, r = ln((s + k) / (h + k)), then r·|r|^EMPHASIS."""
-        bounds = features.bounds
-        counts = self._pairs.take(features.ids).view(np.int32).astype(np.float32)  # h, s, h, s, ...
-        scales = self._scales.repeat([end - start for start, end in itertools.pairwise(bounds)])
+        self._asked += len(features.ids)
+        if self._table is None and self._asked > len(self._pairs):  # the work so far would have paid for all at once
+            views = zip(np.split(self._pairs, len(VIEWS)), self._scales, strict=True)
+            self._table = np.concatenate([self._ratios(pairs, np.full(len(pairs), scale)) for pairs, scale in views])
+        if self._table is not None:
+            return self._table.take(features.ids)
+        sizes = [end - start for start, end in pairwise(features.bounds)]
+        return self._ratios(self._pairs.take(features.ids), self._scales.repeat(sizes))
+
+    def _ratios(self, pairs: NDArray[np.int64], scales: NDArray[np.int64]) -> NDArray[np.float32]:
+        counts = pairs.view(np.int32).astype(np.float32)  # h, s, h, s, ...
         counts *= scales.view(np.float32)
         counts += SMOOTHING
         ratios: NDArray[np.float32] = np.log(counts[1::2] / counts[::2])
@@ -79,13 +89,19 @@ class Bayes:
             return [len(VIEWS) * (size > 0) for size, _ in sizes]  # so that their mean is the plain sum
         return [(usual / size) ** LENGTH_POWER / math.sqrt(usual) if size else 0.0 for size, usual in sizes]
 
-    def padding(self, scores: Sequence[float]) -> float:
-        """How much of the body's pull towards ham is not believed. Anyone can append harmless words."""
-        others = (sum(scores) - scores[BODY]) / (len(scores) - 1)
-        return 0 if self.plain else max(others - BODY_LEEWAY - scores[BODY], 0)
+    def believed(self, scores: Sequence[float]) -> tuple[list[float], float]:
+        """Each view's score, softened so that no one view decides, and the part of the body's that may be padding.
+
+        Anyone can append harmless words, so the body may pull towards ham only so far below the others.
+        """
+        if self.plain:
+            return list(scores), 0
+        soft = [SOFTENING * math.asinh(score / SOFTENING) for score in scores]
+        return soft, max((sum(soft) - soft[BODY]) / (len(soft) - 1) - BODY_LEEWAY - soft[BODY], 0)
 
     def combined(self, scores: Sequence[float]) -> float:
-        return (sum(scores) + self.padding(scores)) / len(scores)
+        soft, padding = self.believed(scores)
+        return (sum(soft) + padding) / len(scores)
 
     def weights(self, scores: Sequence[float], spam: bool, strength: float) -> list[int]:
         return [round(UNIT * strength)] * len(VIEWS) if self.plain else surprise(scores, spam, strength)
@@ -98,6 +114,7 @@ class Bayes:
                 column[ids] += sign * weight
                 self._totals[view][spam] += sign * weight * len(ids)
         self.lessons[spam] += sign
+        self._table, self._asked = None, 0
         self._scales = self._class_scales()
 
     def _class_scales(self) -> NDArray[np.int64]:

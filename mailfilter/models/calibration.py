@@ -10,7 +10,7 @@ from mailfilter.models.table import Arrays, Table
 
 WINDOW = 4000  # lessons
 HALF_LIFE = 1500  # lessons
-_START = np.array([3.4, 0.0])  # the slope and the prior, before there is a record
+_START = np.array([3.8, 0.0])  # the slope and the prior, before there is a record
 _RIDGE = np.array([10.0, 1.0])  # how firmly each is held there
 _RECENCY = 0.5 ** (np.arange(WINDOW)[::-1] / HALF_LIFE)
 UNNOTICED = 0.25  # the share of our mistakes that a user is taken to leave as they are

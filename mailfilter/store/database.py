@@ -127,7 +127,8 @@ class Database:
             try:
                 connection = sqlite3.connect(self.path, self._patience, isolation_level=None)
                 connection.executescript(
-                    "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL"
+                    "PRAGMA wal_autocheckpoint = 4000; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+                    " PRAGMA synchronous = FULL"
                 )
             except sqlite3.DatabaseError as error:
                 raise self._explained(error) from None

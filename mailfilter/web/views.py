@@ -17,7 +17,7 @@ _WORDS = re.compile(r"([\u3040-\u9fff]|[^\W\u3040-\u9fff](?:[^\W\u3040-\u9fff]|[
 def bars(answer: dict[str, Any]) -> list[tuple[str, str, float, float]]:
     """Each bar's kind, text, log odds and share of the longest. They add up to the decision's log odds."""
     rows = [("", "Before reading it", answer["prior"])]
-    for sign, side in ((1, "spam"), (-1, "ham")):
+    for sign, side in ((1, "spam"), (-1, "ham"))[:: 1 if answer["decision"]["log_odds"] > 0 else -1]:
         own = [push for push in answer["pushes"] if push["log_odds"] * sign > 0]
         rows += [
             ("" if push["kind"] == "signal" else push["kind"], push["text"], push["log_odds"]) for push in own[:_BARS]
