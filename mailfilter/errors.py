@@ -31,6 +31,14 @@ class StateError(MailfilterError):
     exit_code = os.EX_TEMPFAIL
 
 
+class LedgerDamaged(StateError):
+    """Only a backup can mend it."""
+
+
+class LedgerAway(StateError):
+    """The database server cannot be reached. Mail is judged by the models in memory meanwhile."""
+
+
 class ServerError(MailfilterError):
     """A mailbox or another server is out of reach, or refused us."""
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,11 @@ from hypothesis import HealthCheck, settings
 from mailfilter.config.schema import Config
 from mailfilter.engine import training
 from mailfilter.engine.site import Site
+from mailfilter.store import transfer
+from mailfilter.store.database import open_database
 from tests.support.mail import SAMPLE
 from tests.support.programs import Home
-from tests.support.servers import Dovecot, Postfix
+from tests.support.servers import Dovecot, Postfix, Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -43,10 +46,30 @@ def trained_state(tmp_path_factory):
     return site.state
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with tempfile.TemporaryDirectory(prefix="mf-pg-") as path:
+        server = Postgres(Path(path))
+        yield server
+        server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_ledger(request, home, monkeypatch):
+    """Ask for this first, and the test runs on both."""
+    if request.param == "postgresql":
+        home.env["MAILFILTER_LEDGER"] = request.getfixturevalue("postgres").new_database()
+        monkeypatch.setenv("MAILFILTER_LEDGER", home.env["MAILFILTER_LEDGER"])
+
+
 @pytest.fixture
 def trained(home, trained_state):
     """A home whose account, ann, has learned the sample mail."""
-    shutil.copytree(trained_state, home.state)
+    if url := home.env.get("MAILFILTER_LEDGER"):
+        with closing(open_database(None, trained_state, 30)) as source, closing(open_database(url, None, 30)) as target:
+            transfer.copy_ledger(source, target)
+    else:
+        shutil.copytree(trained_state, home.state)
     home.env["MAILFILTER_ACCOUNT"] = "ann"
     return home
 

@@ -30,6 +30,8 @@ _MODULES = {
     "doctor": "doctor",
     "backup": "backups",
     "restore": "backups",
+    "copy-ledger": "backups",
+    "accounts": "accounts",
     "replay": "replay",
     "compare": "compare",
     "tune": "insight",

@@ -1,39 +1,74 @@
-"""`backup` and `restore`"""
+"""`backup`, `restore` and `copy-ledger`"""
 
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from mailfilter.cli.options import confirm, given, open_site, say, where
-from mailfilter.config.load import find_config, find_state
+from mailfilter.config.load import find_config, find_state, load_config
+from mailfilter.engine.site import Site
 from mailfilter.errors import InputError, MailfilterError
-from mailfilter.store import backups
-from mailfilter.store.database import LEDGER_FILE
+from mailfilter.store import backups, transfer
+from mailfilter.store.database import is_url, open_database
+from mailfilter.store.sqlite import LEDGER_FILE
+
+PRIVATE = "It holds the start of every message that was taught or judged, so keep it private."
+file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+
+
+def _url_and_state() -> tuple[str | None, Path]:
+    config = find_config(given("config"))
+    return load_config(config).ledger, find_state(given("state"), config)
+
+
+def existing_site(output: Path | None = None) -> Site:
+    url, state = _url_and_state()
+    if not url and not (state / LEDGER_FILE).exists():
+        raise InputError(f"{state} holds no ledger. Check --state.")
+    if output and output.resolve() == (state / LEDGER_FILE).resolve():
+        raise MailfilterError(f"{output} is the ledger itself. Name another file.")
+    return open_site()
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@file_argument
 @where
 def backup(file: Path) -> None:
     """Copy the ledger of every account into one file. The daemon may be running."""
-    if not ((state := find_state(given("state"), find_config(given("config")))) / LEDGER_FILE).exists():
-        raise InputError(f"{state} holds no ledger. Check --state.")
-    site = open_site()
-    if file.resolve() == Path(site.database.path).resolve():
-        raise MailfilterError(f"{file} is the ledger itself. Name another file.")
-    backups.back_up(site.database, file)
-    say(f"Wrote {file}. It holds the start of every message that was taught or judged, so keep it private.")
+    site = existing_site(file)
+    with backups.writing_file(file) as target:
+        transfer.copy_ledger(site.database, target)
+    say(f"Wrote {file}. {PRIVATE}")
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@file_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before replacing a ledger.")
 @where
 def restore(file: Path, yes: bool) -> int:
     """Replace the ledger with a backup. The daemon may be running."""
-    state = find_state(given("state"), find_config(given("config")))
-    if not confirm(f"Replace everything in {state} with {file}?", yes or not (state / LEDGER_FILE).exists()):
+    url, state = _url_and_state()
+    if not confirm(f"Replace the whole ledger with {file}?", yes or not (url or (state / LEDGER_FILE).exists())):
         return MailfilterError.exit_code
-    backups.restore(state, file)
-    say(f"Restored {state} from {file}.")
+    backups.restore(url, state, file)
+    say(f"Restored the ledger from {file}.")
     return 0
+
+
+@click.command("copy-ledger")
+@click.argument("target", metavar="URL|FOLDER")
+@where
+def copy_ledger(target: str) -> None:
+    """Copy the ledger into an empty PostgreSQL database, or into SQLite in a new state folder.
+
+    Stop the daemons first: what they learn after the copy stays behind.
+    """
+    if "://" in target and not is_url(target):
+        raise click.UsageError("A database's URL starts with postgresql://")
+    site = existing_site()
+    with closing(open_database(target, None, 30) if is_url(target) else open_database(None, Path(target), 30)) as other:
+        if transfer.accounts_in(other):
+            raise MailfilterError(f"{other.name} has accounts already. Name an empty one.")
+        transfer.copy_ledger(site.database, other)
+        say(f"Copied {len(site.names())} accounts to {other.name}.")

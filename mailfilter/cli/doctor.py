@@ -21,6 +21,7 @@ from mailfilter.engine.account import Account
 from mailfilter.engine.rules import load_rules
 from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StateError
+from mailfilter.files import make_private_folder
 from mailfilter.hooks.next_hop import NextHop
 from mailfilter.mail.roles import Role
 from mailfilter.watch.watcher import STATE, WATCHING, connect, watched
@@ -59,8 +60,10 @@ def _config(site: Site) -> str:
         if (path := account.password_file) and os.path.exists(path) and os.stat(path).st_mode & 0o007:
             raise ConfigError(f"anyone can read the password of {name}. Run: chmod 600 {path}")
     for rules, file in load_rules(site.config).items():
-        if site.config.accounts and (
-            strangers := file.accounts.keys() - site.config.accounts.keys() - {DEFAULT_ACCOUNT}
+        if (
+            site.config.accounts
+            and not site.config.domains
+            and (strangers := file.accounts.keys() - site.config.accounts.keys() - {DEFAULT_ACCOUNT})
         ):
             raise ConfigError(
                 f"{rules} has rules for {min(strangers)}, which is no account in the config. Check its spelling."
@@ -70,6 +73,7 @@ def _config(site: Site) -> str:
 
 def _state(site: Site) -> str:
     state = site.state or Path()
+    make_private_folder(state)
     owner = state.stat()
     if owner.st_mode & 0o077:
         raise StateError(f"others can read {state}, which holds parts of mail. Run: chmod 700 {state}")
@@ -81,7 +85,7 @@ def _state(site: Site) -> str:
         free = shutil.disk_usage(state).free // MIB
     if free < 100:
         raise StateError(f"only {free} MiB are free at {state}. Free some disk space.")
-    return f"{state}, sound and writable, {free} MiB free"
+    return f"{site.database.name}, sound and writable, {free} MiB free"
 
 
 def _next_hop(site: Site, place: Place) -> str:

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import click
 
-from mailfilter.cli.options import complain, label_options, labels_from, open_account, say, where
+from mailfilter.cli.options import complain, label_options, labels_from, open_account, open_site, say, where
 from mailfilter.cli.progress import progress
+from mailfilter.config.schema import SITE_ACCOUNT
 from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.account import Account
 from mailfilter.engine.training import Report
@@ -25,15 +26,16 @@ limit_option = click.option(
 @click.command()
 @click.argument("sources", nargs=-1)
 @label_options
+@click.option("--site", is_flag=True, help="Teach the site's model, which gives every account its first spam odds.")
 @limit_option
 @where
-def train(sources: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...], limit: int) -> int:
+def train(sources: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...], site: bool, limit: int) -> int:
     """Learn from mail that is sorted already.
 
     A source is a Maildir, an mbox, a tree of either or of .eml files, or an .index. Folder names are the
     labels, unless an option says otherwise. With no source, it is the mailbox in the config.
     """
-    override, account = labels_from(spam, ham, folders), open_account()
+    override, account = labels_from(spam, ham, folders), open_site().account(SITE_ACCOUNT) if site else open_account()
     account.check_folders(override.folders if override else ())
     for source in sources:
         if not os.path.exists(source):

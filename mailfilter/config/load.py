@@ -39,9 +39,15 @@ def find_state(given: str | os.PathLike[str] | None, config: Path | None) -> Pat
 
 
 def load_config(path: Path | None) -> Config:
+    config = _read_config(path) if path else Config()
+    ledger = os.environ.get("MAILFILTER_LEDGER") or config.ledger
+    if ledger and not ledger.startswith(("postgresql://", "postgres://")):
+        raise ConfigError("MAILFILTER_LEDGER must start with postgresql://. For SQLite, leave it unset.")
+    return replace(config, ledger=ledger)
+
+
+def _read_config(path: Path) -> Config:
     """Relative paths in the file start from its folder, and an account's own tables extend the site's."""
-    if path is None:
-        return Config()
     table = toml.read_table(path)
     toml.convert(table, Config, path)  # first as written, so that an error names the key where it stands
     for own in (table, *table.get("accounts", {}).values()):

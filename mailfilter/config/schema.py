@@ -19,12 +19,17 @@ RoleName = Literal["junk", "trash", "sent", "drafts", "archive", "virtual", "top
 
 MIB = 1024 * 1024
 DEFAULT_ACCOUNT = "default"
+SITE_ACCOUNT = "@site"  # holds the site's model; no person's account can have this name
 # An account's name goes into paths and log lines.
 _ACCOUNT_NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
 
+def is_account_name(name: str) -> bool:
+    return bool(_ACCOUNT_NAME.fullmatch(name))
+
+
 def check_account_name(name: str) -> None:
-    if not _ACCOUNT_NAME.fullmatch(name):
+    if not is_account_name(name):
         raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _, a letter first")
 
 
@@ -48,6 +53,7 @@ class Spam(Strict, frozen=True):
     reject_odds: Odds | None = None
     other_filters: bool = False
     costs: Costs | None = None
+    share_lessons: bool = False
 
     @property
     def junk_odds(self) -> float:
@@ -111,6 +117,7 @@ class Limits(Strict, frozen=True):
     judge_seconds: Seconds = 10
     next_hop_seconds: Seconds = 120
     passes: Count = 10
+    model_bytes: Count = 512 * MIB
 
     def __post_init__(self) -> None:
         if self.bytes_in_flight < self.message_bytes:
@@ -178,6 +185,9 @@ class Account(Strict, frozen=True):
 
 class Config(Strict, frozen=True):
     rules: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    ledger: Annotated[str, Meta(pattern="^postgres(ql)?://")] | None = None
     spam: Spam = Spam()
     folders: Folders = Folders()
     model: Model = Model()

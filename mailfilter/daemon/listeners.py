@@ -59,8 +59,10 @@ def _bind_unix(path: str, mode: int) -> socket.socket:
 
 
 class Listeners:
-    def __init__(self, gate: Gate, passed: dict[str, list[socket.socket]], metrics: Callable[[], bytes]) -> None:
-        self._gate, self._passed, self._metrics = gate, passed, metrics
+    def __init__(
+        self, gate: Gate, sockets_for: Callable[[Listener], list[socket.socket]], metrics: Callable[[], bytes]
+    ) -> None:
+        self._gate, self._sockets_for, self._metrics = gate, sockets_for, metrics
         self._consoles: dict[str, Callable[[], asyncio.Protocol]] = {}
         self._settings: dict[str, Listener] = {}
         self._servers: dict[str, list[asyncio.Server]] = {}
@@ -71,7 +73,7 @@ class Listeners:
         try:
             for listener in wanted:
                 if listener.address not in self._servers:
-                    bound[listener.address] = bind(listener, self._passed)
+                    bound[listener.address] = self._sockets_for(listener)
         except BaseException:
             for each in (each for sockets in bound.values() for each in sockets):
                 each.close()

@@ -1,23 +1,29 @@
 """Starting, reloading and stopping, and the housework in between."""
 
 import asyncio
+import itertools
 import logging
 import os
 import signal
+import socket
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 
 import uvloop
 
 from mailfilter import journal
 from mailfilter.config.load import load_config
 from mailfilter.config.places import Place, delivery_place
-from mailfilter.config.schema import Config
+from mailfilter.config.schema import SITE_ACCOUNT, Config, Listener
 from mailfilter.daemon import systemd
-from mailfilter.daemon.listeners import Listeners
+from mailfilter.daemon.listeners import Listeners, bind
+from mailfilter.daemon.workers import BEAT_SECONDS, Crew, supervise
 from mailfilter.engine import forgetting
+from mailfilter.engine.memory import SNAPSHOT_EVERY
 from mailfilter.engine.rules import load_rules
-from mailfilter.engine.site import SNAPSHOT_EVERY, Site
+from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError
 from mailfilter.hooks.gate import Gate
 from mailfilter.mail import maildir
@@ -29,7 +35,7 @@ DRAIN_SECONDS = 60
 LEDGER_PATIENCE = 3  # seconds; past it, mail goes on unjudged
 _FIRST_ROUND_SECONDS = 5
 _HOUSEWORK_SECONDS = 60
-_PRUNE_SECONDS = 3600
+_PRUNE_MINUTES = 60
 
 
 def check(config: Config) -> None:
@@ -39,9 +45,14 @@ def check(config: Config) -> None:
     for listener in config.listen:
         place = delivery_place(listener.deliver) if listener.deliver else None
         owners = {name for name, account in config.accounts.items() if account.addresses} | {listener.account} - {None}
-        if place and place.scheme == "maildir" and not owners:
+        if place and place.scheme == "maildir" and not owners and not config.domains:
             raise ConfigError(f"{listener.address} would refuse all mail. Give an account its addresses.")
-        if place and place.scheme == "maildir" and len(owners) > 1 and "{account}" not in place.path:
+        if (
+            place
+            and place.scheme == "maildir"
+            and (len(owners) > 1 or config.domains)
+            and "{account}" not in place.path
+        ):
             raise ConfigError(
                 f"{listener.address} would put everyone's mail into one Maildir. Add {{account}} to deliver."
             )
@@ -49,7 +60,29 @@ def check(config: Config) -> None:
 
 def serve(site: Site) -> None:
     check(site.config)
-    uvloop.run(Daemon(site).run())
+    passed = systemd.passed_sockets()
+    if site.config.workers == 1:
+        uvloop.run(Daemon(site, lambda listener: bind(listener, passed), None).run())
+        return
+
+    def work(crew: Crew) -> None:
+        def sockets_for(listener: Listener) -> list[socket.socket]:
+            if listener.address not in crew.sockets:
+                raise ConfigError(f"with several workers, the new address {listener.address} needs a restart.")
+            return crew.sockets.pop(listener.address)
+
+        for (name, label), count in crew.board.read(crew.slot)[1].items():  # carry on from the one before
+            journal.count(name, label, count)
+        try:
+            config = load_config(site.config_path)  # it may have been reloaded since the start
+            own = Site(config, site.state, LEDGER_PATIENCE, site.config_path)
+        except ConfigError:
+            own = site
+        with closing(own):
+            uvloop.run(Daemon(own, sockets_for, crew).run())
+
+    site.database.close()  # a connection must not cross a fork
+    supervise(site.config.workers, {listener.address: bind(listener, passed) for listener in site.config.listen}, work)
 
 
 def log_to_stderr() -> None:
@@ -65,10 +98,11 @@ def log_to_stderr() -> None:
 
 
 class Daemon:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, sockets_for: Callable[[Listener], list[socket.socket]], crew: Crew | None) -> None:
+        self._site, self._crew = site, crew
+        self._leads = not crew or crew.slot == 0
         self._gate = Gate(site)
-        self._listeners = Listeners(self._gate, systemd.passed_sockets(), self._metrics)
+        self._listeners = Listeners(self._gate, sockets_for, self._metrics)
         self._watchers: dict[str, Watcher] = {}
 
     async def run(self) -> None:
@@ -77,9 +111,10 @@ class Daemon:
             loop.add_signal_handler(number, signals.put_nowait, number)
         await asyncio.to_thread(self._start_watchers)
         await asyncio.to_thread(self._await_first_rounds)
-        await self._listeners.serve(self._site.config.listen, self._listeners.bind_new(self._site.config.listen))
-        chores = [asyncio.create_task(chore) for chore in (self._keep_house(), self._feed_watchdog())]
-        log.info("ready")
+        await self._listeners.serve(wanted := self._own_listeners(self._site.config), self._listeners.bind_new(wanted))
+        chores = [asyncio.create_task(chore) for chore in (self._keep_house(), self._beat())]
+        if not self._crew:
+            log.info("ready")
         systemd.notify("READY=1")
         while await signals.get() == signal.SIGHUP:
             await self._reload()
@@ -94,11 +129,14 @@ class Daemon:
             watcher.join(max(deadline - time.monotonic(), 0))
         log.info("stopped")
 
+    def _own_listeners(self, config: Config) -> tuple[Listener, ...]:
+        return tuple(listener for listener in config.listen if self._leads or listener.protocol != "http")
+
     def _metrics(self) -> bytes:
         from mailfilter.web.metrics import exposition
 
         return exposition(
-            journal.counts(),
+            self._crew.board.totals() if self._crew else journal.counts(),
             [time.time() - each.last_round for each in list(self._watchers.values()) if not each.stands_by],
         )
 
@@ -107,15 +145,17 @@ class Daemon:
         try:
             config = load_config(self._site.config_path)
             check(config)
+            if (config.ledger, config.workers) != (self._site.config.ledger, self._site.config.workers):
+                raise ConfigError("another ledger or number of workers needs a restart.")
             rules = load_rules(config)
             await asyncio.to_thread(Site, config, None)  # a dry run, which reads the word lists
-            bound = self._listeners.bind_new(config.listen)
+            bound = self._listeners.bind_new(self._own_listeners(config))
         except Exception as error:
             journal.count("failures", "reload")
             log.error(f"not reloaded, so the old config and rules stay: {journal.printable(str(error))}")
         else:
             self._site.configure(config, rules)
-            await self._listeners.serve(config.listen, bound)
+            await self._listeners.serve(self._own_listeners(config), bound)
             await asyncio.to_thread(self._start_watchers)
             for name in {*config.accounts, *(account.name for account in self._site.loaded())}:
                 with suppress(MailfilterError):  # with other settings for its models, it learns again here
@@ -127,7 +167,7 @@ class Daemon:
         """One whose settings are as they were goes on undisturbed, unless its login was refused."""
         config = self._site.config
         names = {*config.accounts, *(listener.account for listener in config.listen if listener.account)}
-        places = {name: place for name in sorted(names) if (place := watched(config, name))}
+        places = {name: place for name in sorted(names) if self._leads and (place := watched(config, name))}
         for name, watcher in list(self._watchers.items()):
             if watcher.is_refused or (watcher.place, watcher.settings) != (places.get(name), config.account(name)):
                 self._watchers.pop(name).stop()
@@ -144,27 +184,42 @@ class Daemon:
             watcher.tried.wait(max(deadline - time.monotonic(), 0))
 
     async def _keep_house(self) -> None:
-        pruned: dict[str, float] = {}
-        while True:
+        for minute in itertools.count():
             await asyncio.sleep(_HOUSEWORK_SECONDS)
-            for account in self._site.loaded():
-                try:
-                    if time.monotonic() - pruned.get(account.name, -_PRUNE_SECONDS) >= _PRUNE_SECONDS:
-                        await asyncio.to_thread(forgetting.prune, account)
-                        pruned[account.name] = time.monotonic()
-                    await asyncio.to_thread(account.memory.save, SNAPSHOT_EVERY)
-                except Exception as error:
-                    cause, is_bug = journal.quoted(str(error), 300), not isinstance(error, MailfilterError)
-                    log.error(f"housework failed account={account.name} cause={cause}", exc_info=is_bug)
+            chores: list[Callable[[], None]] = [
+                partial(each.memory.save, SNAPSHOT_EVERY) for each in self._site.loaded() if each.memory.size
+            ]
+            for chore in [
+                *chores,
+                self._site.sweep_snapshots,
+                *[self._prune] * (self._leads and minute % _PRUNE_MINUTES == 0),
+            ]:
+                await asyncio.to_thread(_attempt, chore)
 
-    async def _feed_watchdog(self) -> None:
-        while seconds := systemd.watchdog_seconds():
-            counts = journal.counts()
-            decided, failed = (
-                sum(n for (name, _), n in counts.items() if name == kind) for kind in ("decisions", "failures")
-            )
-            systemd.notify("WATCHDOG=1", f"STATUS={decided} decisions, {failed} failures")
-            await asyncio.sleep(seconds / 3)
+    def _prune(self) -> None:
+        for name in (SITE_ACCOUNT, *self._site.names()):
+            if not self._gate.closing:
+                _attempt(lambda: forgetting.prune(self._site.account(name)))  # noqa: B023 (it is called at once)
+
+    async def _beat(self) -> None:
+        """Shows that the event loop turns."""
+        while self._crew or "WATCHDOG_USEC" in os.environ:
+            if not self._crew:
+                systemd.feed_watchdog(journal.counts())
+            elif os.getppid() == self._crew.supervisor:
+                self._crew.board.post(self._crew.slot, journal.counts(), time.monotonic())
+            else:  # it was killed, and nobody would replace or stop us
+                signal.raise_signal(signal.SIGTERM)
+                return
+            await asyncio.sleep(BEAT_SECONDS)
+
+
+def _attempt(chore: Callable[[], None]) -> None:
+    try:
+        chore()
+    except Exception as error:
+        is_bug = not isinstance(error, MailfilterError | OSError)
+        log.error(f"housework failed cause={journal.quoted(str(error), 300)}", exc_info=is_bug)
 
 
 def _prepare_maildir(place: Place, account: str) -> None:

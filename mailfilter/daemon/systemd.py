@@ -12,9 +12,12 @@ def notify(*lines: str) -> None:
             link.sendto("\n".join(lines).encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
-def watchdog_seconds() -> float | None:
-    is_ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-    return int(os.environ["WATCHDOG_USEC"]) / 1e6 if is_ours and "WATCHDOG_USEC" in os.environ else None
+def feed_watchdog(counts: dict[tuple[str, str], int]) -> None:
+    if "WATCHDOG_USEC" in os.environ:
+        decided, failed = (
+            sum(n for (name, _), n in counts.items() if name == kind) for kind in ("decisions", "failures")
+        )
+        notify("WATCHDOG=1", f"STATUS={decided} decisions, {failed} failures")
 
 
 def passed_sockets() -> dict[str, list[socket.socket]]:

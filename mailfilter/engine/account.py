@@ -15,6 +15,7 @@ from mailfilter.engine.knowledge import (
     CORRESPONDENT,
     Evidence,
     Knowledge,
+    Opinion,
     Studied,
     folder_probabilities,
     guess_from,
@@ -23,7 +24,7 @@ from mailfilter.engine.knowledge import (
 from mailfilter.engine.memory import INBOX_NUMBER, Memory
 from mailfilter.engine.rules import Rules, RulesFile, stored_rule
 from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict, odds_text
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LedgerAway, MailfilterError
 from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
 from mailfilter.mail.extract import Extract
@@ -31,7 +32,6 @@ from mailfilter.mail.roles import INBOX, Role, is_within, role_of
 from mailfilter.models import thresholds
 from mailfilter.models.perc import Ranking
 from mailfilter.store.copies import Copies
-from mailfilter.store.database import Database
 from mailfilter.store.decisions import Decisions, StoredDecision
 from mailfilter.store.lessons import StoredLesson
 
@@ -55,9 +55,9 @@ class Judgement(NamedTuple):
 
 
 class Account:
-    def __init__(self, name: str, database: Database, state: Path | None) -> None:
-        self.name = name
-        self.memory = Memory(database, state, name)
+    def __init__(self, name: str, memory: Memory, site: "Account | None") -> None:
+        """`site` is the account that holds the site's model, and None for that one itself."""
+        self.name, self.memory, self.site, database = name, memory, site, memory.database
         self.decisions = Decisions(database, name)
         self.copies = Copies(database, name)
         self.upgrading = threading.Lock()
@@ -83,7 +83,7 @@ class Account:
     def judge(self, extract: Extract) -> Judgement:
         """Leaves no trace in the ledger."""
         with self.memory.current() as knowledge:
-            return self._judged(Studied(self.sample(extract)), knowledge)
+            return self._judged(self.with_site(knowledge, [Studied(self.sample(extract))])[0], knowledge)
 
     def judge_all(self, extracts: list[Extract]) -> list[Judgement]:
         """A step at a time for all of them, which keeps each step's code and tables in the processor's cache."""
@@ -91,11 +91,19 @@ class Account:
             messages = [Studied(self.sample(extract)) for extract in extracts]
             for message in messages if knowledge.bayes.has_evidence else ():
                 message.features  # noqa: B018 (worked out on first use)
-            return [self._judged(message, knowledge) for message in messages]
+            return [self._judged(message, knowledge) for message in self.with_site(knowledge, messages)]
+
+    def with_site(self, knowledge: Knowledge, messages: list[Studied]) -> list[Studied]:
+        """The same messages, each with the opinion of the site's model if there is one."""
+        if self.site and not knowledge.bayes.plain:
+            with self.site.memory.current() as site:
+                for message in messages if site.bayes.has_evidence and not site.bayes.plain else ():
+                    message.site = Opinion(site.bayes.scores(message.features), site.line())
+        return messages
 
     def _judged(self, message: Studied, knowledge: Knowledge) -> Judgement:
         fired, folders = self.rules.apply(message.sample.extract, self.memory.rules), self.memory.folders
-        score, line = knowledge.score(message), knowledge.line()
+        score, line = knowledge.score(message), knowledge.line(message)
         log_odds = line.prior + line.slope * (score or 0)
         log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
         verdict = self._verdict(log_odds, fired.spam, score is not None)
@@ -131,7 +139,10 @@ class Account:
     def decide(self, extract: Extract) -> Judgement:
         """For mail that is being delivered: a second copy of what a person has sorted goes where they put the first."""
         judgement = self.judge(extract)
-        taught = self.taught(extract.identity)
+        try:
+            taught = self.taught(extract.identity)
+        except LedgerAway:
+            return judgement
         if not taught or taught.inferred:
             return judgement
         old = judgement.decision
@@ -156,6 +167,9 @@ class Account:
             sample.extract.sender.replace("\0", " "),
             sample.extract.subject.replace("\0", " "),
         )
+        if not self.memory.exists:  # an account is made by its first delivery
+            with self.memory.database.writing(self.name):
+                self.memory.lessons.open(self.memory.recipe)
         self.decisions.add(
             stored,
             msgspec.msgpack.encode(Evidence(judgement.recipe, judgement.score, decision.verdict == "spam", guess)),
@@ -177,12 +191,16 @@ class Account:
         self.memory.refresh_names()
         return self.memory.folders.labels(lesson)
 
+    def own_part(self, labels: Labels) -> Labels:
+        """The site learns no folders, so its mail is never anyone's nearest neighbour."""
+        return labels if self.site else labels._replace(folders=())
+
     def knows(self, identity: str, labels: Labels) -> bool:
         return restated(self.taught(identity), labels) is None
 
     def teach(self, extract: Extract, labels: Labels) -> bool:
         """State the truth about a message. False if that changes nothing."""
-        memory, identity = self.memory, extract.identity
+        memory, identity, labels = self.memory, extract.identity, self.own_part(labels)
         if self.knows(identity, labels):
             return False
         with memory.changing() as knowledge:
@@ -199,7 +217,12 @@ class Account:
             lesson = StoredLesson(
                 number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number
             )
-            lesson = knowledge.weigh(lesson, message, INBOX_NUMBER, self._evidence(identity, knowledge.recipe))
+            lesson = knowledge.weigh(
+                lesson,
+                self.with_site(knowledge, [message])[0],
+                INBOX_NUMBER,
+                self._evidence(identity, knowledge.recipe),
+            )
             memory.lessons.add([(lesson, message.sample.pack())])
             knowledge.add(lesson, message)
             decided = self.decisions.find(identity)
@@ -208,6 +231,8 @@ class Account:
                 where = decided.folder if decided.folder in new.folders else next(iter(new.folders), "ham")
                 rescued = corrected and decided.verdict == "spam"
                 self.decisions.set_truth(identity, "spam" if new.spam else where, rescued, corrected)
+        if self.site and self.settings.spam.share_lessons and not new.inferred:
+            self.site.teach(extract, new)
         journal.count("lessons", "inferred" if new.inferred else "taught")
         if decided and corrected:
             journal.count("corrections", "verdict" if new.spam != (decided.verdict == "spam") else "folder")

@@ -45,6 +45,7 @@ class Batch:
         self.new = 0
 
     def offer(self, offer: Offer, labels: Labels) -> None:
+        labels = self._account.own_part(labels)
         if earlier := self._labels.get(offer.identity):
             labels = joined(earlier, labels)
         else:
@@ -128,6 +129,7 @@ def learn_waiting(
     def learn(lesson: StoredLesson, message: Studied) -> None:
         nonlocal place
         place += 1
+        account.with_site(knowledge, [message])
         learned[lesson.id] = knowledge.weigh(lesson._replace(place=place), message, INBOX_NUMBER)
         knowledge.add(learned[lesson.id], message)
 

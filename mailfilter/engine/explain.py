@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import msgspec
+import numpy as np
 
 from mailfilter.engine.account import Account
 from mailfilter.engine.knowledge import folder_probabilities
@@ -58,13 +59,19 @@ class Explanation(msgspec.Struct, frozen=True):
 def explain(account: Account, extract: Extract) -> Explanation:
     with account.memory.current() as knowledge:
         judgement = account.judge(extract)
-        message, line, ranking = judgement.message, knowledge.line(), judgement.ranking
+        message, line, ranking = judgement.message, knowledge.line(judgement.message), judgement.ranking
         signals = message.sample.signals
         totals = defaultdict[tuple[str, str], float](float)
         if judgement.score is not None:
             features, share = message.features, line.slope / len(VIEWS)
-            ratios = dict(zip(features.ids.tolist(), knowledge.bayes.log_ratios(features).tolist(), strict=True))
-            scores = knowledge.bayes.scores(features)
+            each = knowledge.bayes.log_ratios(features)
+            if message.site and account.site:  # its counts for this message's own words; none of its mail is shown
+                with account.site.memory.current() as site:
+                    each = each + np.float32(knowledge.site_share) * site.bayes.log_ratios(features)
+            ratios, scores = (
+                dict(zip(features.ids.tolist(), each.tolist(), strict=True)),
+                knowledge.scores(message) or [],
+            )
             soft, padding = knowledge.bayes.believed(scores)
             views = zip(knowledge.bayes.view_weights(features), soft, scores, strict=True)
             weights = [weight * (softened / score if score else 1) for weight, softened, score in views]

@@ -32,6 +32,8 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.new_epoch(
                 knowledge.recipe
             )  # they belong in the middle of the order, so the models are rebuilt
+    if doomed and account.site and account.settings.spam.share_lessons:
+        forget(account.site, [lesson.identity for lesson in doomed if not lesson.batch])
     return len(doomed)
 
 

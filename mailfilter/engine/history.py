@@ -34,16 +34,19 @@ def status(account: Account) -> Status:
         totals[spam] += total
         folders.update(dict.fromkeys((names[number] for number in numbers), total))
     needs = []
+    has_site = account.site is not None and len({spam for spam, *_ in account.site.memory.lessons.counts()}) == 2
     if waiting := sum(total - learned for *_, total, learned in counts):
         needs.append(f"{waiting} lessons from an unfinished `train` are not learned yet. Run it again.")
     for spam, kind, how in ((True, "spam", "Move spam into Junk"), (False, "ham", "Run `train` on your folders")):
+        if has_site:
+            break
         if not totals[spam]:
             needs.append(f"Nothing is junked until it has been taught some {kind}. {how}, or use `learn --{kind}`.")
         elif totals[spam] < _ENOUGH:
             needs.append(f"It knows only {totals[spam]} {kind}. It does better from about {_ENOUGH}.")
-    if not set(folders) - {INBOX}:
+    if account.site and not set(folders) - {INBOX}:
         needs.append("Nothing is filed until it has been taught a folder. Move mail into one, or run `train`.")
-    elif INBOX not in folders:
+    elif folders and INBOX not in folders:
         needs.append("It has seen nothing that stays in the inbox, so it may file too eagerly. Train on the inbox too.")
     return Status(totals[True], totals[False], dict(sorted(folders.items())), tuple(needs))
 

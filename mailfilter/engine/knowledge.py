@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,7 +14,7 @@ from mailfilter.engine.recipe import settings_of
 from mailfilter.engine.values import Sample
 from mailfilter.features.filing import Terms, filing_terms
 from mailfilter.features.signals import PHRASE
-from mailfilter.features.spam import Features, spam_features
+from mailfilter.features.spam import VIEWS, Features, spam_features
 from mailfilter.mail.extract import Extract
 from mailfilter.models import bayes, calibration, mixing, thresholds
 from mailfilter.models.bayes import Bayes
@@ -26,6 +27,7 @@ CORRESPONDENT = "you have written to the sender"
 INFERRED_STRENGTH = 0.5
 _STARTING_ODDS_LESSONS = 2  # this many lessons with a phrase halve what its starting odds count for
 _LARGEST_BARE_PRIOR = 4.0  # log odds, below the default threshold
+_SITE_LESSONS = 200  # of each class, at which the site's model counts for half
 _CORRECTION_WORTH = 10
 
 
@@ -48,11 +50,19 @@ class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
     guess: Guess | None
 
 
+class Opinion(NamedTuple):
+    """What the site's model makes of a message."""
+
+    scores: list[float]
+    line: Line
+
+
 class Studied:
     """A sample with its features, each worked out at most once."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
+        self.site: Opinion | None = None
         self._terms: dict[str, Terms] = {}
 
     @cached_property
@@ -111,12 +121,28 @@ class Knowledge:
         arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
         return arrays | {"phrases": np.frombuffer(msgspec.msgpack.encode(dict(self._phrase_lessons)), np.uint8)}
 
-    def score(self, message: Studied) -> float | None:
-        return self.bayes.combined(self.bayes.scores(message.features)) if self.bayes.has_evidence else None
+    @property
+    def site_share(self) -> float:
+        """The account's own lessons take over as it gets both spam and ham."""
+        return 1 / (1 + min(self.bayes.lessons) / _SITE_LESSONS)
 
-    def line(self) -> Line:
-        if self.bayes.has_evidence and not self.bayes.plain:
-            return self.calibration.line
+    def scores(self, message: Studied) -> list[float] | None:
+        """One for each view, or None without evidence.
+
+        Beside a site's model, the account learns where that is wrong.
+        """
+        if message.site is None:
+            return self.bayes.scores(message.features) if self.bayes.has_evidence else None
+        own = self.bayes.scores(message.features, one_sided=True)
+        return [mine + self.site_share * theirs for mine, theirs in zip(own, message.site.scores, strict=True)]
+
+    def score(self, message: Studied) -> float | None:
+        return self.bayes.combined(scores) if (scores := self.scores(message)) else None
+
+    def line(self, message: Studied | None = None) -> Line:
+        site = message.site if message else None
+        if (site or self.bayes.has_evidence) and not self.bayes.plain:
+            return self.calibration.line(site.line if site else None)
         prior = math.log((self.bayes.lessons[True] + 1) / (self.bayes.lessons[False] + 1))  # by Laplace's rule
         return (
             Line(1, prior)
@@ -149,16 +175,16 @@ class Knowledge:
 
     def weigh(self, lesson: StoredLesson, message: Studied, inbox: int, then: Evidence | None = None) -> StoredLesson:
         """The lesson with its record. Nothing changes until it is added."""
-        scores = self.bayes.scores(message.features)
-        score = self.bayes.combined(scores) if self.bayes.has_evidence else None
+        scores = self.scores(message)
+        score = self.bayes.combined(scores) if scores else None
         if then and then.score is not None:
             score = then.score
         doubt = 0.0
         # Only what agrees with where we put the message can be a mistake of ours that was overlooked.
         if lesson.inferred and score is not None and lesson.spam == bool(then and then.junked):
-            slope, prior = self.line()
+            slope, prior = self.line(message)
             doubt = calibration.doubt(slope * score + prior, lesson.spam)
-        weights = self.bayes.weights(scores, lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
+        weights = self.bayes.weights(scores or [0] * len(VIEWS), lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
         worth, mistaken, filed = max(weights) / bayes.UNIT, (score or 0) * (1 if lesson.spam else -1) <= 1, None
         if lesson.folders:
             ranking = self.perc.rank(message.terms(self.recipe))

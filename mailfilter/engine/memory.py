@@ -2,21 +2,22 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mailfilter.engine.knowledge import Knowledge, Studied
 from mailfilter.engine.recipe import is_readable
 from mailfilter.engine.rules import Rule, stored_rule
 from mailfilter.engine.values import Labels, Sample
-from mailfilter.errors import StateError
+from mailfilter.errors import LedgerAway, StateError
 from mailfilter.mail.roles import INBOX
 from mailfilter.store import snapshots
 from mailfilter.store.database import Database
 from mailfilter.store.lessons import Head, Lessons, StoredLesson
 
 INBOX_NUMBER = 0
+SNAPSHOT_EVERY = 50  # changes; replaying this many at start-up costs about what writing a snapshot does
 COMPACT_EVERY = 5000  # lessons; bounds the memory of a long rebuild
 
 
@@ -33,9 +34,13 @@ class Folders:
         return Labels(lesson.spam, tuple(sorted({self.names[number] for number in lesson.folders})), lesson.inferred)
 
 
+def snapshot_path(state: Path, account: str) -> Path:
+    return state / "snapshots" / hashlib.sha256(account.encode()).hexdigest()[:32]
+
+
 class Memory:
-    def __init__(self, database: Database, state: Path | None, account: str) -> None:
-        self.database = database
+    def __init__(self, database: Database, state: Path | None, account: str, on_load: Callable[[], None]) -> None:
+        self.database, self._on_load = database, on_load
         self.lessons = Lessons(database, account)
         self.recipe = ""  # the one that the config asks for; the models follow the ledger's
         self.folders = Folders()
@@ -45,8 +50,12 @@ class Memory:
         self._lock = threading.RLock()
         self._knowledge: Knowledge | None = None
         self._names = ("", 0)
-        name = hashlib.sha256(account.encode()).hexdigest()[:32]
-        self._snapshot = None if state is None else state / "snapshots" / name
+        self._snapshot = None if state is None else snapshot_path(state, account)
+
+    @property
+    def exists(self) -> bool:
+        """Whether the ledger had this account when we last looked."""
+        return bool(self._names[0])
 
     @property
     def size(self) -> int:
@@ -57,7 +66,24 @@ class Memory:
     def current(self) -> Iterator[Knowledge]:
         """The models as the ledger has them now. No other thread changes them meanwhile."""
         with self._lock:
-            yield self._caught_up()
+            try:
+                knowledge = self._caught_up()
+            except LedgerAway:
+                if self._knowledge is None:
+                    raise
+                knowledge = self._knowledge
+            yield knowledge
+
+    def unload(self) -> None:
+        """Unless it is in use. The next use loads it again."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if self._knowledge and self._knowledge.unsaved >= SNAPSHOT_EVERY:
+                    with suppress(StateError):
+                        self.write_snapshot(self._knowledge)
+                self._knowledge = None
+            finally:
+                self._lock.release()
 
     @contextmanager
     def changing(self) -> Iterator[Knowledge]:
@@ -120,7 +146,7 @@ class Memory:
 
     def write_snapshot(self, knowledge: Knowledge) -> None:
         knowledge.unsaved = 0
-        if self._snapshot:
+        if self._snapshot and knowledge.epoch:
             try:
                 snapshots.save(self._snapshot, knowledge.epoch, knowledge.head, knowledge.export())
             except OSError as error:
@@ -138,6 +164,7 @@ class Memory:
             with self.database.reading():
                 head = self.lessons.head()
                 knowledge = self._knowledge = self._advanced(knowledge, head)
+            self._on_load()
         self.refresh_names(head)
         return knowledge
 

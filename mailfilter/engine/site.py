@@ -2,18 +2,21 @@
 
 import os
 import threading
+from collections import OrderedDict
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from mailfilter.config.load import find_config, find_state, load_config
-from mailfilter.config.schema import DEFAULT_ACCOUNT, Config, check_account_name
+from mailfilter.config.schema import DEFAULT_ACCOUNT, SITE_ACCOUNT, Config, check_account_name, is_account_name
 from mailfilter.engine.account import Account
+from mailfilter.engine.memory import SNAPSHOT_EVERY, Memory, snapshot_path
 from mailfilter.engine.recipe import is_readable, recipe_for
 from mailfilter.engine.rules import RulesFile, load_rules
-from mailfilter.errors import MailfilterError, StateError
-from mailfilter.store.database import Database
+from mailfilter.errors import LedgerAway, MailfilterError, StateError
+from mailfilter.store.database import open_database
 
 PathLike = str | os.PathLike[str]
-SNAPSHOT_EVERY = 50  # changes; replaying this many at start-up costs about what writing a snapshot does
+_MOST_KEPT = 5000  # accounts that are at hand, loaded or not
 
 
 class Site:
@@ -22,10 +25,13 @@ class Site:
     ) -> None:
         """With no state folder, nothing is kept."""
         self.state, self.config_path = state, config_path
-        self._accounts: dict[str, Account] = {}
+        self._accounts = WeakValueDictionary[str, Account]()  # all that anyone still holds, such as a watcher
+        self._recent = OrderedDict[str, Account]()  # the least lately used first
+        self._loaded = set[str]()
         self._lock = threading.RLock()
         self.configure(config, load_rules(config))
-        self.database = Database(state, patience)
+        self.database = open_database(config.ledger if state else None, state, patience)
+        self._shared = self._made(SITE_ACCOUNT, None)
 
     @classmethod
     def open(cls, config: PathLike | None, state: PathLike | None, patience: float = 30) -> "Site":
@@ -40,7 +46,7 @@ class Site:
         with self._lock:
             self.config, self._rules, self._recipes = config, rules, recipes
             self._owners = {address.lower(): name for name, own in config.accounts.items() for address in own.addresses}
-            for account in self._accounts.values():
+            for account in list(self._accounts.values()):
                 self._configure(account)
 
     def _configure(self, account: Account) -> None:
@@ -52,23 +58,49 @@ class Site:
 
     def account(self, name: str | None = None) -> Account:
         name = name or self.default_account
+        if name != SITE_ACCOUNT:
+            try:
+                check_account_name(name)
+            except ValueError as error:
+                raise MailfilterError(f"{error}.") from None
         with self._lock:
-            if name not in self._accounts:
-                try:
-                    check_account_name(name)
-                except ValueError as error:
-                    raise MailfilterError(f"{error}.") from None
-                account = Account(name, self.database, self.state)
-                self._configure(account)
-                self._accounts[name] = account
-            account = self._accounts[name]
-        if not account.is_current:
-            self._bring_up_to_date(account)
+            account = self._recent[name] = self._accounts.get(name) or self._made(name, self._shared)
+            self._recent.move_to_end(name)
+            if len(self._recent) > _MOST_KEPT:
+                self._recent.popitem(last=False)
+        for each in (self._shared, account):
+            if not each.is_current:
+                self._bring_up_to_date(each)
         return account
+
+    def _made(self, name: str, site: Account | None) -> Account:
+        account = Account(name, Memory(self.database, self.state, name, lambda: self._make_room(name)), site)
+        self._configure(account)
+        self._accounts[name] = account
+        return account
+
+    def _make_room(self, name: str) -> None:
+        """For the models of this account, by unloading those that were least lately used."""
+        with self._lock:
+            self._loaded.add(name)
+            sizes = {
+                each: size for each in self._loaded if (own := self._accounts.get(each)) and (size := own.memory.size)
+            }
+            self._loaded, surplus = {name, *sizes}, sum(sizes.values()) - self.config.limits.model_bytes
+            oldest = (
+                [own for each, own in self._recent.items() if each in sizes and each != name] if surplus > 0 else []
+            )
+        for account in oldest:
+            if surplus > 0:
+                account.memory.unload()
+                surplus -= sizes[account.name]
 
     def _bring_up_to_date(self, account: Account) -> None:
         """Learn everything again if the features or the model's settings have changed."""
-        learned_by = account.memory.lessons.head().recipe
+        try:
+            learned_by = account.memory.lessons.head().recipe
+        except LedgerAway:  # it is asked again next time
+            return
         # While the old models can be read, other threads go on with them.
         if account.upgrading.acquire(blocking=not is_readable(learned_by)):
             try:
@@ -90,12 +122,30 @@ class Site:
         base = local = local.strip('"')
         for delimiter in self.config.mail.detail_delimiters:
             base = base.partition(delimiter)[0]
-        return next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
+        owner = next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
+        is_listed = domain in map(str.lower, self.config.domains) and is_account_name(f"{base}@{domain}")
+        return owner or (f"{base}@{domain}" if is_listed else None)
+
+    def has(self, name: str) -> bool:
+        """False only for an address in a listed domain that has had no mail yet, and may be made up."""
+        if "@" not in name or name in self.config.accounts:
+            return True
+        known = self._accounts.get(name)
+        return bool(
+            (known and known.memory.exists) or self.database.query("SELECT 1 FROM accounts WHERE name = ?", name)
+        )
 
     def names(self) -> list[str]:
-        """Every account in the config or the ledger."""
-        known = self.database.query("SELECT name FROM accounts")
-        return sorted({*self.config.accounts, *(name for (name,) in known)}) or [self.default_account]
+        """Every person's account, in the config or the ledger."""
+        known = {name for (name,) in self.database.query("SELECT name FROM accounts")} - {SITE_ACCOUNT}
+        return sorted({*self.config.accounts, *known}) or [self.default_account]
+
+    def sweep_snapshots(self) -> None:
+        """Remove those of accounts that were erased, here or on another machine."""
+        if self.state:
+            files = list(self.state.glob("snapshots/[0-9a-f]*"))
+            for file in set(files) - {snapshot_path(self.state, name) for name in (SITE_ACCOUNT, *self.names())}:
+                file.unlink(missing_ok=True)
 
     def loaded(self) -> list[Account]:
         with self._lock:

@@ -51,7 +51,12 @@ class MaildirDelivery:
         return OK
 
     async def add(self, recipient: Recipient) -> Reply:
-        return OK if recipient.account else Reply(550, "5.1.1 No such recipient here")
+        name = recipient.account
+        # In a listed domain, the Maildir is what shows that a recipient is real.
+        is_real = name and (
+            "@" not in name or name in self._gate.site.config.accounts or self._place.maildir(name).is_dir()
+        )
+        return OK if is_real else Reply(550, "5.1.1 No such recipient here")
 
     async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
         yield await self._gate.in_thread(lambda: self._write_all(transaction, raw, judged))

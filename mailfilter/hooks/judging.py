@@ -3,11 +3,13 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mailfilter import journal
 from mailfilter.engine.site import Site
 from mailfilter.engine.values import ID_LENGTH, Decision
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LedgerAway, MailfilterError
 from mailfilter.hooks.headers import Outcome
 from mailfilter.mail.extract import Extract
 
@@ -24,13 +26,25 @@ def unjudged(account: str, reason: str, cause: object) -> Outcome:
     return Outcome(None, reason)
 
 
+@contextmanager
+def _unless_away() -> Iterator[None]:
+    try:
+        yield
+    except LedgerAway as error:
+        log.error(
+            f"unrecorded count={journal.count('failures', 'ledger-away')} cause={journal.quoted(str(error), 300)}"
+        )
+
+
 def judge(site: Site, name: str, extract: Extract, via: str, deadline: float = math.inf) -> Outcome:
     """Past the deadline, on the monotonic clock, the message has gone on without us, so nothing is recorded."""
     try:
         account = site.account(name)
         judgement = account.decide(extract)
-        if time.monotonic() < deadline:
-            account.record(judgement, via, "tagged")
+        # A milter and spamd cannot tell a real recipient from a made-up one, so they make no account.
+        with _unless_away():
+            if time.monotonic() < deadline and (via not in ("milter", "spamd") or site.has(name)):
+                account.record(judgement, via, "tagged")
     except MailfilterError as error:
         return unjudged(name, "ledger", error)
     except Exception as error:

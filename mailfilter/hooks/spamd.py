@@ -47,7 +47,7 @@ async def _converse(connection: Connection) -> None:
 
 
 def _account(connection: Connection, request: Request) -> str | None:
-    """`User:` is the client's word, so it only ever picks among the accounts that exist."""
+    """`User:` is the client's word, so it never makes an account."""
     site, user = connection.gate.site, request.fields.get("user", "")
     if user in site.config.accounts:
         return user
@@ -89,15 +89,17 @@ async def _tell(connection: Connection, request: Request) -> bytes:
     site = connection.gate.site
     if not connection.listener.tell:
         raise Refused(os.EX_NOPERM, "TELL is off. Set tell = true on this listener")
-    name = _account(connection, request) or (None if site.config.accounts else site.default_account)
-    if name is None:
-        raise Refused(os.EX_NOUSER, "No account has this user's name or address")
+    name = _account(connection, request) or (
+        None if site.config.accounts or site.config.domains else site.default_account
+    )
     sets, removes = ("local" in request.fields.get(field, "").lower() for field in ("set", "remove"))
     kind = request.fields.get("message-class", "").lower()
     if (sets and removes) or (sets and kind not in ("spam", "ham")):
         raise Refused(os.EX_PROTOCOL, "Give Set with a Message-class of spam or ham, or Remove")
 
     def learn() -> list[str]:
+        if name is None or not site.has(name):
+            raise Refused(os.EX_NOUSER, "No account has this user's name or address")
         account, extract = site.account(name), read(request.message)
         if sets and account.teach(extract, Labels(kind == "spam")):
             return ["DidSet: local"]

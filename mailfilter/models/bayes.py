@@ -40,7 +40,7 @@ class Bayes:
 
     @property
     def size(self) -> int:
-        return self._counts.nbytes if any(self.lessons) else 0
+        return (self._counts.nbytes if any(self.lessons) else 0) + (0 if self._table is None else self._table.nbytes)
 
     @property
     def has_evidence(self) -> bool:
@@ -74,9 +74,9 @@ class Bayes:
             ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
         return ratios
 
-    def scores(self, features: Features) -> list[float]:
-        """One for each view."""
-        if not self.has_evidence:
+    def scores(self, features: Features, one_sided: bool = False) -> list[float]:
+        """One for each view. Lessons of one class alone count only as `one_sided` corrections to another model."""
+        if not (any(self.lessons) if one_sided else self.has_evidence):
             return [0.0] * len(VIEWS)
         ratios = np.append(self.log_ratios(features), np.float32(0))  # so that an empty last view has a start
         sums = np.add.reduceat(ratios, features.bounds[:-1]).tolist()
@@ -123,7 +123,7 @@ class Bayes:
         for totals in self._totals:
             ham, spam = totals[0] + UNIT, totals[1] + UNIT
             common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
-            scales += (common / ham, common / spam)
+            scales += (common / ham, common / spam) if self.has_evidence else (1, 1)
         return np.array(scales, np.float32).view(np.int64)
 
 

@@ -10,7 +10,7 @@ from mailfilter.models.table import Arrays, Table
 
 WINDOW = 4000  # lessons
 HALF_LIFE = 1500  # lessons
-_START = np.array([3.8, 0.0])  # the slope and the prior, before there is a record
+_START = (3.8, 0.0)  # the slope and the prior, before there is a record
 _RIDGE = np.array([10.0, 1.0])  # how firmly each is held there
 _RECENCY = 0.5 ** (np.arange(WINDOW)[::-1] / HALF_LIFE)
 UNNOTICED = 0.25  # the share of our mistakes that a user is taken to leave as they are
@@ -35,7 +35,7 @@ class Calibration:
             **{name: np.zeros(0) for name in ("score", "spam", "strength", "mistake")},
         }
         self._rows = Table(arrays or empty)
-        self._line: Line | None = None
+        self._line: tuple[Line | None, Line] | None = None
 
     def export(self) -> Arrays:
         return self._rows.rows(self._rows["strength"] > 0)
@@ -49,23 +49,23 @@ class Calibration:
         self._rows["strength"][self._rows["place"].searchsorted(place)] = 0
         self._line = None
 
-    @property
-    def line(self) -> Line:
-        if self._line is None:
-            self._line = self._fit()
-        return self._line
+    def line(self, start: Line | None = None) -> Line:
+        """`start` is the site's, for an account that leans on it."""
+        if self._line is None or self._line[0] != start:
+            self._line = start, self._fit(np.array(start or _START))
+        return self._line[1]
 
-    def _fit(self) -> Line:
+    def _fit(self, start: NDArray[np.float64]) -> Line:
         recent = (self._rows["strength"] > 0).nonzero()[0][-WINDOW:]
         score, spam = self._rows["score"][recent], self._rows["spam"][recent]
         weight = self._rows["strength"][recent] * _RECENCY[WINDOW - len(recent) :]
         weight *= _against_selection(self._rows["mistake"][recent], spam)
-        line = _START.copy()
+        line = start.astype(float)
         for _ in range(40):  # Newton's method, always from the same start, so the result depends on the record alone
             p = 1 / (1 + np.exp(-(line[0] * score + line[1]).clip(-30, 30)))
             error, curve = weight * (spam - p), weight * p * (1 - p)
             slope_pull, prior_pull = (error * score).sum(), error.sum()
-            slope_pull, prior_pull = (slope_pull, prior_pull) - _RIDGE * (line - _START)
+            slope_pull, prior_pull = (slope_pull, prior_pull) - _RIDGE * (line - start)
             a, b, c = (curve * score * score).sum() + _RIDGE[0], (curve * score).sum(), curve.sum() + _RIDGE[1]
             step = np.array([c * slope_pull - b * prior_pull, a * prior_pull - b * slope_pull]) / (a * c - b * b)
             size = np.abs(step).max()

@@ -1,23 +1,31 @@
-"""Copying the whole ledger out and back in, while a daemon runs on it."""
+"""Ledgers as files: writing one while a daemon runs, and reading one back. A file is SQLite, whatever the ledger is."""
 
 import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from mailfilter.errors import InputError, StateError
+from mailfilter.errors import InputError, LedgerDamaged, StateError
 from mailfilter.files import create_private, make_private_folder, sync_folder
-from mailfilter.store.database import LEDGER_FILE, Database
+from mailfilter.store import transfer
+from mailfilter.store.database import Database, open_database
+from mailfilter.store.sqlite import LEDGER_FILE, Sqlite
+
+_PATIENCE = 30
 
 
-def back_up(database: Database, path: Path) -> None:
+@contextmanager
+def writing_file(path: Path) -> Iterator[Database]:
+    """An empty ledger, which takes this name only once it is whole."""
     scratch = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(create_private(scratch, os.O_WRONLY | os.O_EXCL), "wb") as file:
-            database.query("VACUUM INTO ?", str(scratch))  # one moment of it, while others go on writing
-            os.fsync(file.fileno())
+        os.close(create_private(scratch, os.O_WRONLY | os.O_EXCL))
+        with closing(Sqlite(scratch, 0)) as database:
+            yield database
+            database.query("PRAGMA journal_mode = DELETE")  # so that it is one file
         scratch.replace(path)
         sync_folder(path.parent)
     except OSError as error:
@@ -26,39 +34,39 @@ def back_up(database: Database, path: Path) -> None:
         scratch.unlink(missing_ok=True)
 
 
-def restore(state: Path, path: Path) -> None:
-    """SQLite's backup call replaces the pages in one transaction, so other processes simply see the new ledger."""
+@contextmanager
+def reading_file(path: Path, state: Path) -> Iterator[Database]:
+    """A checked copy, since one from an older release has to be migrated."""
     make_private_folder(state)
     with tempfile.TemporaryDirectory(dir=state) as scratch:
         try:
-            shutil.copyfile(path, Path(scratch, LEDGER_FILE))
-            with closing(sqlite3.connect(Path(scratch, LEDGER_FILE))) as copy:
-                copy.execute("SELECT count(*) FROM lessons")
-            with closing(Database(Path(scratch), 0)) as database:  # which also migrates it
-                if damage := database.damage():
-                    raise StateError(damage[0])
-                # A new epoch makes every process drop its models. The watchers' notes are stale, so they look
-                # afresh: otherwise our own moves since the backup would pass for the user's.
-                database.query("UPDATE accounts SET epoch = ?", os.urandom(8).hex())
-                for table in ("copies", "watched_folders", "errands"):
-                    database.query(f"DELETE FROM {table}")
+            shutil.copyfile(path, copy := Path(scratch, LEDGER_FILE))
+            with closing(sqlite3.connect(copy)) as probe:
+                probe.execute("SELECT count(*) FROM lessons")
+            database = Sqlite(copy, 0)
+            if damage := database.damage():
+                raise StateError(damage[0])
         except (OSError, sqlite3.DatabaseError, StateError) as error:
             raise InputError(f"{path} is not a usable backup: {str(error).rstrip('.')}. Nothing was changed.") from None
-        with closing(sqlite3.connect(Path(scratch, LEDGER_FILE))) as source:
-            _replace(state / LEDGER_FILE, source)
+        with closing(database):
+            yield database
 
 
-def _replace(ledger: Path, source: sqlite3.Connection) -> None:
-    for attempt in range(2):
-        if not ledger.exists():
-            os.close(create_private(ledger, os.O_RDONLY))
+def restore(url: str | None, state: Path, path: Path) -> None:
+    """One transaction, so other processes simply see the new ledger.
+
+    The watchers' notes are left out, so they look afresh: otherwise our own moves since the backup would pass for
+    the user's.
+    """
+    with reading_file(path, state) as source:
         try:
-            with closing(sqlite3.connect(ledger, 30)) as target:
-                source.backup(target)
-                target.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.DatabaseError as error:
-            if attempt or error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-                raise StateError(f"{ledger}: {error}. Check its disk, owner and permissions.") from None
-            for file in ledger.parent.glob(f"{LEDGER_FILE}*"):  # too damaged to write into: set it aside
+            target = open_database(url, state, _PATIENCE)
+            if target.damage():
+                target.close()
+                raise LedgerDamaged
+        except LedgerDamaged:  # too damaged to write into: set it aside
+            for file in state.glob(f"{LEDGER_FILE}*"):
                 file.replace(file.with_name(f"damaged-{file.name}"))
+            target = open_database(url, state, _PATIENCE)
+        with closing(target):
+            transfer.copy_ledger(source, target, without=("watched_folders", "copies", "errands"))

@@ -64,7 +64,7 @@ class Copies:
             (self._account, *copy[:4], " ".join(sorted(copy.flags)), copy.origin.value, *copy[6:]) for copy in changed
         ]
         keys = [(self._account, copy.folder, copy.key) for copy in dropped] + [row[:3] for row in rows]
-        with self._db.writing():
+        with self._db.writing(self._account):
             self._db.each("DELETE FROM copies WHERE account = ? AND folder = ? AND key = ?", keys)
             self._db.each(f"INSERT INTO copies VALUES (?{', ?' * len(Copy._fields)})", rows)
             for folder, cursor in (cursors or {}).items():

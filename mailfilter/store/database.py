@@ -1,167 +1,47 @@
-"""SQLite: a connection for each thread, transactions, and failures in the user's words."""
+"""What the ledger needs of a database. The SQL is the same for both, with ? for its values."""
 
-import fcntl
-import hashlib
-import os
-import sqlite3
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from mailfilter.errors import StateError
-from mailfilter.files import create_private, make_private_folder
-from mailfilter.store import migrations
-
-LEDGER_FILE = "ledger.sqlite"
 Row = tuple[Any, ...]
 
-_REMEDIES = {
-    "SQLITE_BUSY": "Another program holds it; try again.",
-    "SQLITE_FULL": "Free some disk space.",
-    "SQLITE_CORRUPT": "Put back a backup with `mailfilter restore`.",
-    "SQLITE_NOTADB": "Put back a backup with `mailfilter restore`.",
-}
 
+class Database(Protocol):
+    """Each thread has a connection of its own. Failures of the world are raised as StateError."""
 
-class Database:
-    def __init__(self, state: Path | None, patience: float) -> None:
-        """With no state folder the ledger is in memory. `patience` is how long to wait for another writer."""
-        self.path = ":memory:" if state is None else str(state / LEDGER_FILE)
-        self._patience = patience
-        self._local = threading.local()
-        self._writer = threading.RLock()  # SQLite's own waiting sleeps and polls, so threads queue here instead
-        try:
-            if state is not None and not os.path.exists(self.path):
-                make_private_folder(state)
-                if not any(state.iterdir()) and state.stat().st_uid == os.geteuid():
-                    state.chmod(0o700)
-                os.close(create_private(state / LEDGER_FILE, os.O_RDONLY))
-        except OSError as error:
-            raise StateError(f"{state}: {error.strerror}. Give --state a folder that you can write to.") from None
-        self._migrate()
+    name: str  # fit to be shown: it has no password
 
-    def query(self, sql: str, *values: object) -> list[Row]:
-        try:
-            return self._connection().execute(sql, values).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise self._explained(error) from None
+    def query(self, sql: str, *values: object) -> list[Row]: ...
 
-    def each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        try:
-            self._connection().executemany(sql, rows)
-        except sqlite3.DatabaseError as error:
-            raise self._explained(error) from None
+    def each(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
 
-    @contextmanager
-    def writing(self, account: str = "", durable: bool = True) -> Iterator[None]:
+    def writing(self, account: str = "", durable: bool = True) -> AbstractContextManager[None]:
         """One writer at a time for the account. What is not `durable` survives a crash but not a power cut."""
-        if self._connection().in_transaction:
-            yield
-            return
-        if self._local.inode != self._inode():  # `restore` has set a damaged ledger aside
-            self.close()
-            self._connection()
-        if not self._writer.acquire(timeout=self._patience):
-            raise StateError(f"{self.path}: database is locked. {_REMEDIES['SQLITE_BUSY']}")
-        try:
-            if durable != self._local.durable:
-                self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                self._local.durable = durable
-            with self._transaction("BEGIN IMMEDIATE"):
-                yield
-        finally:
-            self._writer.release()
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[None]:
         """Every query inside sees the same moment."""
-        if self._connection().in_transaction:
-            yield
-            return
-        with self._transaction("BEGIN"):
-            yield
 
-    @contextmanager
-    def claim(self, name: str) -> Iterator[Callable[[], bool] | None]:
-        """Be the one process that does a job. Gives None if another is, else a test of whether we still are.
+    def claim(self, name: str) -> AbstractContextManager[Callable[[], bool] | None]:
+        """Be the one process that does a job. Gives None if another is, else a test of whether we still are."""
 
-        The lock is the kernel's, so it goes when the process does and is never stale.
-        """
-        folder = Path(self.path).with_name("claims")
-        try:
-            make_private_folder(folder)
-            file = open(create_private(folder / hashlib.sha256(name.encode()).hexdigest()[:32], os.O_RDWR), "rb")  # noqa: SIM115
-        except OSError as error:
-            raise StateError(f"{folder}: {error.strerror}. Check its disk and its owner.") from None
-        with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                held = True
-            except BlockingIOError:
-                held = False
-            yield (lambda: True) if held else None
-
-    def damage(self) -> list[str]:
-        return [row[0] for row in self.query("PRAGMA quick_check(3)") if row[0] != "ok"]
+    def damage(self) -> list[str]: ...
 
     def close(self) -> None:
         """This thread's connection. The others close with their threads."""
-        if connection := self._local.__dict__.pop("connection", None):
-            connection.close()
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        self.query(begin)
-        try:
-            yield
-            self.query("COMMIT")
-        finally:
-            if connection := getattr(self._local, "connection", None):
-                connection.rollback()
 
-    def _connection(self) -> sqlite3.Connection:
-        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
-        if connection is None:
-            try:
-                connection = sqlite3.connect(self.path, self._patience, isolation_level=None)
-                connection.executescript(
-                    "PRAGMA wal_autocheckpoint = 4000; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-                    " PRAGMA synchronous = FULL"
-                )
-            except sqlite3.DatabaseError as error:
-                raise self._explained(error) from None
-            self._local.connection, self._local.durable, self._local.inode = connection, True, self._inode()
-        return connection
+def is_url(place: str) -> bool:
+    return place.startswith(("postgresql://", "postgres://"))
 
-    def _inode(self) -> int | None:
-        try:
-            return os.stat(self.path).st_ino
-        except OSError:
-            return None
 
-    def _migrate(self) -> None:
-        if self._version() == len(migrations.STEPS):
-            return
-        self.query("PRAGMA journal_mode = WAL")
-        with self.writing():
-            for step in migrations.STEPS[self._version() :]:
-                for statement in migrations.statements(step, blob="BLOB", serial="INTEGER PRIMARY KEY"):
-                    self.query(statement)
-            self.query(f"PRAGMA user_version = {len(migrations.STEPS)}")
+def open_database(url: str | None, state: Path | None, patience: float) -> Database:
+    """PostgreSQL, else SQLite in the state, else in memory. `patience` is how long to wait for another writer."""
+    if url:
+        from mailfilter.store.postgres import Postgres
 
-    def _version(self) -> int:
-        [(version,)] = self.query("PRAGMA user_version")
-        if version > len(migrations.STEPS):
-            raise StateError(f"{self.path} was written by a newer mailfilter. Upgrade this one.")
-        return int(version)
+        return Postgres(url, patience)
+    from mailfilter.store.sqlite import Sqlite
 
-    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
-        if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):  # our bug, not the world's
-            return error
-        name = getattr(error, "sqlite_errorname", "")
-        if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):  # so that the next try meets whatever `restore` has put there
-            self.close()
-        remedy = _REMEDIES.get(name, "Check its disk, owner and permissions.")
-        return StateError(f"{self.path}: {error}. {remedy}")
+    return Sqlite.in_folder(state, patience) if state else Sqlite(None, patience)

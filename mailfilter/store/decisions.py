@@ -71,7 +71,9 @@ class Decisions:
             conditions, values = [*conditions, "verdict = ?"], [*values, verdict]
         for word in text.split()[:5]:
             conditions.append(
-                " OR ".join(f"{name} LIKE ? ESCAPE '!'" for name in ("subject", "sender", "folder")).join("()")
+                " OR ".join(f"lower({name}) LIKE lower(?) ESCAPE '!'" for name in ("subject", "sender", "folder")).join(
+                    "()"
+                )
             )
             values += ["%" + re.sub("([!%_])", r"!\1", word) + "%"] * 3
         return self._where(f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", *values, limit)

@@ -1,5 +1,7 @@
 """The ledger's tables. A released step is never edited: a change is a new step at the end."""
 
+from mailfilter.errors import StateError
+
 STEPS = (
     """
     -- head numbers the changes to an account's lessons. A process that last looked before horizon,
@@ -70,6 +72,12 @@ STEPS = (
     CREATE TABLE tokens (digest TEXT PRIMARY KEY, account TEXT, made_at DOUBLE PRECISION NOT NULL)
     """,
 )
+
+
+def steps_after(version: int, ledger: str) -> tuple[str, ...]:
+    if version > len(STEPS):
+        raise StateError(f"{ledger} was written by a newer mailfilter. Upgrade this one.")
+    return STEPS[version:]
 
 
 def statements(step: str, **types: str) -> list[str]:

@@ -64,6 +64,7 @@ def test_a_maildir_that_cannot_be_written_defers_for_everyone(trained, root):
     assert delivered(root) == []
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_move_teaches_and_the_next_of_its_kind_follows(trained, root, ann):
     port = trained.serve(CONFIG).port("smtp")
     ours, raw = send(port, arriving("order")), send(port, arriving("choir"))
@@ -74,6 +75,7 @@ def test_a_move_teaches_and_the_next_of_its_kind_follows(trained, root, ann):
     assert ann.taught(read(ours).identity) is None
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_move_made_while_the_daemon_was_down_counts(trained, root, ann):
     daemon = trained.serve(CONFIG)
     raw = send(daemon.port("smtp"), arriving("prize"))

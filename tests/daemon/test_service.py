@@ -7,6 +7,8 @@ import signal
 import socket
 import subprocess
 
+import pytest
+
 from tests.support.dialogue import ANN, Dialogue, delivered, listener, send
 from tests.support.mail import arriving, eventually, message
 from tests.support.programs import free_port, is_listening
@@ -82,6 +84,7 @@ def test_a_socket_file_left_by_a_crash_is_replaced_and_a_live_one_is_not(trained
     Dialogue(trained.path / "lmtp.sock").say(b"", 220)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_backup_and_restore_while_it_runs(trained):
     port, backup = trained.serve(CONFIG).port("smtp"), trained.path / "backup"
     trained.run("backup", backup)

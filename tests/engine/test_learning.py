@@ -78,6 +78,7 @@ def test_processes_that_share_a_ledger_give_the_same_scores(steps):
         assert scores(accounts[0]) == scores(accounts[1]) == from_snapshot == scores(accounts[3])
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_forgetting_since_a_time_brings_back_what_was_replaced(ann):
     before, counts = scores(ann), history.status(ann)
     since = max(lesson.taught_at for lesson in ann.memory.lessons.in_force()) + 1e-4
@@ -89,6 +90,7 @@ def test_forgetting_since_a_time_brings_back_what_was_replaced(ann):
     assert (scores(ann), history.status(ann)) == (before, counts)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_forgetting_a_whole_run_of_train_restores_the_scores_exactly(open_account):
     account = open_account()
     training.train(account, [str(SAMPLE / "Junk.mbox"), str(SAMPLE / "Work.mbox")])
@@ -99,6 +101,7 @@ def test_forgetting_a_whole_run_of_train_restores_the_scores_exactly(open_accoun
     assert scores(account) == before
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_teaching_twice_changes_nothing(ann):
     raw = message("Odd")
     assert ann.teach(read(raw), SPAM)
@@ -108,6 +111,7 @@ def test_teaching_twice_changes_nothing(ann):
     assert (scores(ann), ann.memory.lessons.head()) == before
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_person_outranks_an_inference_and_ham_does_not_unsay_a_folder(ann):
     extract = read(message())
     ann.teach(extract, Labels(True, inferred=True))
@@ -117,6 +121,7 @@ def test_a_person_outranks_an_inference_and_ham_does_not_unsay_a_folder(ann):
     assert ann.taught(extract.identity) == filed("Work")
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_an_inference_weighs_less(ann):
     odds = []
     for inferred in (True, False):
@@ -126,6 +131,7 @@ def test_an_inference_weighs_less(ann):
     assert ann.judge(read(arriving("choir-again"))).decision.log_odds < odds[0] < odds[1]
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_spam_that_a_careless_user_leaves_in_the_inbox_does_not_teach_ham(ann):
     before = ann.judge(read(arriving("prize"))).decision.log_odds
     for _ in range(5):
@@ -133,18 +139,21 @@ def test_spam_that_a_careless_user_leaves_in_the_inbox_does_not_teach_ham(ann):
     assert ann.judge(read(arriving("prize"))).decision.log_odds == pytest.approx(before, abs=0.5)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_correction_changes_the_verdict_on_the_next_of_its_kind(ann):
     assert ann.judge(read(arriving("choir-again"))).decision.verdict == "ham"
     ann.teach(read(arriving("choir")), SPAM)
     assert ann.judge(read(arriving("choir-again"))).decision.verdict == "spam"
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_new_folder_is_a_candidate_from_its_first_message(ann):
     assert ann.judge(read(arriving("choir-again"))).decision.folder is None
     ann.teach(read(arriving("choir")), filed("Choir"))
     assert ann.judge(read(arriving("choir-again"))).decision.folder == "Choir"
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_with_one_class_nothing_is_junked_and_filing_works(open_account):
     only_spam, only_folders = open_account("a"), open_account("b")
     training.train(only_spam, [str(SAMPLE / "Junk.mbox")])
@@ -154,6 +163,7 @@ def test_with_one_class_nothing_is_junked_and_filing_works(open_account):
     assert "taught some spam" in history.status(only_folders).needs[0]
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_message_unlike_anything_stays_even_with_a_single_folder(open_account):
     account = open_account()
     training.train(account, [str(SAMPLE / "Receipts.mbox")])
@@ -162,6 +172,7 @@ def test_a_message_unlike_anything_stays_even_with_a_single_folder(open_account)
     )
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_all_spam_then_all_ham_is_as_good_as_both_at_once(ann, open_account):
     other = open_account("other")
     training.train(other, [str(SAMPLE / "Junk.mbox")], SPAM)
@@ -169,6 +180,7 @@ def test_all_spam_then_all_ham_is_as_good_as_both_at_once(ann, open_account):
     assert scores(other) == scores(ann)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_between_even_odds_and_the_threshold_it_is_unsure(trained, open_account):
     raw = message("Claim your prize", "Dear user, confirm your password.", "claims@win-deals.example")
     log_odds = open_account().judge(read(raw)).decision.log_odds
@@ -178,6 +190,7 @@ def test_between_even_odds_and_the_threshold_it_is_unsure(trained, open_account)
         assert (decision.verdict, decision.folder) == (verdict, None)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_message_with_only_a_pdf_is_a_lesson(ann):
     def scan():
         return read(
@@ -188,6 +201,7 @@ def test_a_message_with_only_a_pdf_is_a_lesson(ann):
     assert ann.judge(scan()).ranked[0][0] == "Scans"
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_several_labels_are_learned_and_can_all_be_applied(trained, open_account):
     account = open_account(config="[folders]\nall_labels = true")
     account.teach(read(arriving("choir")), Labels(False, ("Choir", "Music")))
@@ -196,6 +210,7 @@ def test_several_labels_are_learned_and_can_all_be_applied(trained, open_account
     assert open_account(config="").judge(read(arriving("choir-again"))).decision.labels == ()
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_the_explanation_adds_up_to_the_odds(ann):
     explanation = explain(ann, read(message("Next of kin!!!!", "Dear beneficiary, act now. Über 中文.")))
     assert explanation.prior + sum(push.log_odds for push in explanation.pushes) == pytest.approx(
@@ -207,21 +222,25 @@ def test_the_explanation_adds_up_to_the_odds(ann):
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:5000], lambda data: data[:-900] + b"x" + data[-899:], lambda data: b""]
 )
+@pytest.mark.usefixtures("either_ledger")
 def test_a_damaged_snapshot_is_rebuilt(ann, trained, open_account, damage):
     before = scores(ann)
+    ann.memory.save()
     [snapshot] = trained.state.glob("snapshots/*")
     snapshot.write_bytes(damage(snapshot.read_bytes()))
     assert scores(open_account()) == before
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_lessons_from_other_features_are_learned_again_from_their_extracts(ann, open_account):
     before = scores(ann)
     with ann.memory.database.writing():
         ann.memory.database.query("UPDATE accounts SET recipe = 'older'")
-        ann.memory.database.query("UPDATE lessons SET record = x'00'")
+        ann.memory.database.query("UPDATE lessons SET record = ?", b"0")
     assert scores(open_account()) == before
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_lessons_taught_while_train_is_learning_are_kept(open_account):
     account, other, newcomer = open_account(), open_account(), read(arriving("choir"))
 
@@ -239,6 +258,7 @@ def test_lessons_taught_while_train_is_learning_are_kept(open_account):
     assert scores(account) == scores(open_account())
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_pruning_keeps_the_ledger_bounded_and_a_persons_corrections_last(trained, open_account):
     account = open_account(config="[retention]\nlessons = 50\ndecisions = 3")
     correction = read(arriving("order").replace(b"2025", b"2001"))
@@ -250,6 +270,7 @@ def test_pruning_keeps_the_ledger_bounded_and_a_persons_corrections_last(trained
     assert (status.spam + status.ham, status.folders["Gifts"], len(account.decisions.latest(99))) == (49, 1, 3)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_forgotten_lessons_extract_is_erased(ann):
     extract = read(message())
     ann.teach(extract, HAM)
@@ -269,6 +290,7 @@ def test_the_state_is_private_and_a_newer_one_is_left_alone(tmp_path):
         Filter(tmp_path / "state")
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_the_python_api_from_several_threads(trained):
     with Filter(trained.state, account="ann") as mail_filter:
         raws = [arriving("choir") for _ in range(8)]

@@ -21,6 +21,7 @@ def put(tmp_path):
     return put
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_each_folder_teaches_by_its_role(open_account, put):
     shared = message()
     expected = {
@@ -47,12 +48,14 @@ def test_each_folder_teaches_by_its_role(open_account, put):
     assert known == [True, False]
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_calling_a_mailbox_ham_does_not_mean_its_junk(open_account, put):
     unread, junk, account = put("INBOX", message(), ""), put("Junk", message()), open_account()
     training.train(account, [put.root], Labels(False))
     assert (account.taught(unread), account.taught(junk)) == (Labels(False), None)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_our_own_unread_guess_is_not_evidence(ann, put):
     raw = arriving("prize")
     ann.record(ann.judge(read(raw)), "test", "moved")
@@ -61,6 +64,7 @@ def test_our_own_unread_guess_is_not_evidence(ann, put):
     assert ann.taught(identity) is None
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_in_an_index_a_label_has_no_role(open_account, tmp_path):
     for name in "abc":
         (tmp_path / name).write_bytes(message())
@@ -72,6 +76,7 @@ def test_in_an_index_a_label_has_no_role(open_account, tmp_path):
     assert complaints == ["missing: No such file or directory"]
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_folders_are_learned_in_date_order(ann):
     lessons = sorted(
         (lesson for lesson in ann.memory.lessons.in_force() if lesson.folders), key=lambda lesson: lesson.place
@@ -80,6 +85,7 @@ def test_folders_are_learned_in_date_order(ann):
     assert history.rehearsal(ann).right > 150
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
     def cut(stage, done, total):
         if stage == "Learning":
@@ -93,6 +99,7 @@ def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
     assert account.judge(read(arriving("order"))).decision.folder == "Receipts"
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_lying_in_the_inbox_does_not_undo_a_persons_lesson(ann, put):
     ann.teach(read(raw := message()), Labels(True))
     identity = put("INBOX", raw)
@@ -100,6 +107,7 @@ def test_lying_in_the_inbox_does_not_undo_a_persons_lesson(ann, put):
     assert ann.taught(identity) == Labels(True)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_forgetting_a_run_brings_back_the_lessons_that_it_replaced(open_account, put):
     account = open_account()
     account.teach(read(raw := message()), Labels(True))

@@ -50,7 +50,7 @@ def test_calibration_finds_the_true_odds():
     chance, calibration = np.random.default_rng(0), Calibration()
     for place, score in enumerate(chance.normal(0, 2, 4000)):
         calibration.add(place, score, chance.random() < 1 / (1 + math.exp(1 - 1.5 * score)), 1, False)
-    assert calibration.line == pytest.approx((1.5, -1), abs=0.15)
+    assert calibration.line() == pytest.approx((1.5, -1), abs=0.15)
 
 
 def test_a_record_of_missed_spam_alone_does_not_lower_the_bar():
@@ -59,7 +59,7 @@ def test_a_record_of_missed_spam_alone_does_not_lower_the_bar():
         calibration = Calibration()
         for place in range(500):
             calibration.add(place, 0.2, True, 1, mistake=corrections)
-        priors.append(calibration.line.prior)
+        priors.append(calibration.line().prior)
     assert priors[0] < 2 < 3 < priors[1]
 
 

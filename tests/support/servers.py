@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import psycopg
 import pytest
 from imapclient import IMAPClient
 
@@ -192,3 +193,37 @@ class Postfix:
 
     def stop(self):
         subprocess.run(["postfix", "-c", self._config, "abort"], capture_output=True)
+
+
+class Postgres:
+    """A cluster of its own, which trusts whoever connects on loopback."""
+
+    def __init__(self, home):
+        self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib/postgresql"))
+        require(self._programs / "initdb")
+        self._data, self.port, self._count = home / "postgres", free_port(), 0
+        self._user = "nobody" if os.geteuid() == 0 else None
+        home.chmod(0o755)
+        self._data.mkdir()
+        if self._user:
+            shutil.chown(self._data, self._user)
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=test", "--encoding=UTF8", "--locale=C.UTF-8")
+        self.start()
+
+    def _run(self, program, *arguments, check=True):
+        command = [self._programs / program, "-D", self._data, *arguments]
+        subprocess.run(command, user=self._user, cwd="/", check=check, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300"
+        self._run("pg_ctl", "start", "--wait", "-l", self._data / "log", "-o", options)
+
+    def stop(self):
+        """As in a crash."""
+        self._run("pg_ctl", "stop", "--mode=immediate", check=False)
+
+    def new_database(self):
+        self._count += 1
+        with psycopg.connect(f"postgresql://test@127.0.0.1:{self.port}/postgres", autocommit=True) as link:
+            link.execute(f"CREATE DATABASE ledger{self._count}")
+        return f"postgresql://test@127.0.0.1:{self.port}/ledger{self._count}"

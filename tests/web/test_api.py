@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from mailfilter.web.app import API
 from tests.support.dialogue import delivered
 from tests.support.mail import arriving, eventually, message
@@ -28,6 +30,7 @@ def test_a_token_opens_one_account_is_stored_hashed_and_can_be_revoked(console, 
     console.api(ann, "GET", "/api/decisions", 401)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_search_and_paging(console):
     token = console.token()
     for number in range(35):
@@ -41,6 +44,7 @@ def test_search_and_paging(console):
     console.api(token, "GET", "/api/decisions?before=nan", 400)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_a_correction_teaches_moves_and_shows_in_the_figures(console):
     token = console.token()
     for kind in ("prize", "order", "flight"):
@@ -76,6 +80,7 @@ def test_a_correction_teaches_moves_and_shows_in_the_figures(console):
     assert not re.search(r"\bann\b|example|Receipts|Work", metrics)
 
 
+@pytest.mark.usefixtures("either_ledger")
 def test_rules_from_a_message_apply_until_they_are_removed(console):
     token, bob = console.token(), console.token("--account", "bob")
     console.send(message())

@@ -1,0 +1,95 @@
+"""`accounts`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from mailfilter.cli.backups import PRIVATE, existing_site, file_argument
+from mailfilter.cli.options import confirm, open_site, say, where
+from mailfilter.engine import forgetting, history
+from mailfilter.engine.site import Site
+from mailfilter.errors import InputError, MailfilterError
+from mailfilter.store import backups, transfer
+
+
+@click.group()
+def accounts() -> None:
+    """List, export, import and erase accounts."""
+
+
+def _require(site: Site, name: str) -> None:
+    if name not in transfer.accounts_in(site.database):
+        raise InputError(f"the ledger has no account {name}. `mailfilter accounts list` shows them.")
+
+
+@accounts.command("list")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@where
+def list_accounts(as_json: bool) -> None:
+    """Every account, with its numbers of lessons."""
+    site = open_site()
+    for name in site.names():
+        known = history.status(site.account(name))
+        fields = {"name": name, "spam": known.spam, "ham": known.ham, "folders": len(known.folders)}
+        say(
+            json.dumps(fields)
+            if as_json
+            else "{name:40}  {spam:7} spam  {ham:7} ham  {folders:4} folders".format(**fields)
+        )
+
+
+@accounts.command()
+@click.argument("name")
+@file_argument
+@where
+def export(name: str, file: Path) -> None:
+    """Write one account's lessons, decisions and rules to a file."""
+    _require(site := existing_site(file), name)
+    with backups.writing_file(file) as target:
+        transfer.copy_account(site.database, name, target, name, without=transfer.LOCAL)
+    say(f"Wrote {file}. {PRIVATE}")
+
+
+@accounts.command("import")
+@click.argument("name")
+@file_argument
+@where
+def import_account(name: str, file: Path) -> None:
+    """Read an exported account in under this name, or the account of this name from a backup."""
+    site = open_site()
+    site.account(name)  # which checks the name
+    if name in transfer.accounts_in(site.database):
+        raise MailfilterError(f"the account {name} exists. Erase it first, or give another name.")
+    with backups.reading_file(file, site.state or Path()) as source:
+        inside = transfer.accounts_in(source)
+        if len(inside) != 1 and name not in inside:
+            raise InputError(f"{file} has {len(inside)} accounts, and none is {name}.")
+        transfer.copy_account(
+            source, name if name in inside else inside[0], site.database, name, without=transfer.LOCAL
+        )
+    say(f"Imported {name}.")
+
+
+@accounts.command()
+@click.argument("name")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@where
+def erase(name: str, yes: bool) -> int:
+    """Remove everything that is kept about an account. Its mail is not touched."""
+    _require(site := existing_site(), name)
+    if not confirm(f"Erase all that is kept about {name}?", yes):
+        return MailfilterError.exit_code
+    account = site.account(name)
+    if account.site and account.settings.spam.share_lessons:
+        forgetting.forget(
+            account.site, [lesson.identity for lesson in account.memory.lessons.in_force() if not lesson.batch]
+        )
+        account.site.memory.save()
+    transfer.erase(site.database, name)
+    site.sweep_snapshots()
+    say(
+        f"Erased {name}."
+        + " It is still in the config: take it out there, or it starts afresh." * (name in site.config.accounts)
+    )
+    return 0

@@ -1,0 +1,96 @@
+"""Whole accounts: copying one from a ledger to another, and erasing one."""
+
+import os
+from collections.abc import Iterator
+
+from mailfilter.store.database import Database, Row
+
+_PAGE = 500
+_LESSON = (
+    "id, identity, spam, folders, inferred, batch, taught_at, sent_at, replaced, place, record, worth, ended,"
+    " keep_until"
+)
+_DECISION = (
+    "identity, at, via, verdict, log_odds, folder, confidence, guess, rule, action, sender, subject, truth,"
+    " rescued, corrected"
+)
+# Every table that has an account, and its other columns but a serial id. A test holds this to the schema.
+TABLES = {
+    "folders": "number, name, gone",
+    "correspondents": "address",
+    "lessons": _LESSON,
+    "lesson_samples": "id, sample",
+    "decisions": _DECISION,
+    "rules": "kind, rule",
+    "tokens": "digest, made_at",
+    "watched_folders": "folder, validity, cursor",
+    "copies": "folder, key, mark, identity, flags, origin, since, due, gone, task",
+    "errands": "action, identity, source, key, target",
+}
+_WITH_ID = ("lessons", "lesson_samples", "decisions", "rules", "errands")
+# What the watchers saw goes stale, and a token should open only the place that made it.
+LOCAL = ("watched_folders", "copies", "errands", "tokens")
+
+
+def accounts_in(database: Database) -> list[str]:
+    return sorted(
+        name for (name,) in database.query("SELECT name FROM accounts UNION SELECT account FROM tokens") if name
+    )
+
+
+def _pages(source: Database, table: str, columns: str, account: str) -> Iterator[list[Row]]:
+    if table.split()[0] not in _WITH_ID:
+        yield source.query(f"SELECT {columns} FROM {table} WHERE account = ?", account)
+        return
+    last, sql = 0, f"SELECT id, {columns} FROM {table} WHERE account = ? AND id > ? ORDER BY id LIMIT {_PAGE}"
+    while rows := source.query(sql, account, last):
+        last = rows[-1][0]
+        yield [row[1:] for row in rows]
+
+
+def copy_account(source: Database, name: str, target: Database, new_name: str, without: tuple[str, ...] = ()) -> None:
+    """All or nothing. The lessons keep their records, so the scores are the same."""
+    with source.reading(), target.writing(new_name):
+        for head, horizon, names, recipe in source.query(
+            "SELECT head, horizon, names, recipe FROM accounts WHERE name = ?", name
+        ):
+            target.query(
+                "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?)",
+                new_name,
+                head,
+                horizon,
+                names,
+                os.urandom(8).hex(),
+                recipe,
+            )
+        for table, columns in TABLES.items():
+            insert = f"INSERT INTO {table} (account, {columns}) VALUES (?{', ?' * len(columns.split())})"
+            if table == "decisions":
+                for page in _pages(
+                    source, "decisions JOIN decision_samples USING (id)", f"{columns}, evidence, sample", name
+                ):
+                    for *row, evidence, sample in page:
+                        [(number,)] = target.query(f"{insert} RETURNING id", new_name, *row)
+                        target.query("INSERT INTO decision_samples VALUES (?, ?, ?)", number, evidence, sample)
+            elif table not in without:
+                for page in _pages(source, table, columns, name):
+                    target.each(insert, [(new_name, *row) for row in page])
+
+
+def copy_ledger(source: Database, target: Database, without: tuple[str, ...] = ()) -> None:
+    """In place of whatever the target holds, and all or nothing."""
+    with source.reading(), target.writing():
+        for name in accounts_in(target):
+            erase(target, name)
+        target.query("DELETE FROM tokens")
+        for name in accounts_in(source):
+            copy_account(source, name, target, name, without)
+        administrators = source.query("SELECT digest, made_at FROM tokens WHERE account IS NULL")
+        target.each("INSERT INTO tokens (digest, made_at) VALUES (?, ?)", administrators)
+
+
+def erase(database: Database, name: str) -> None:
+    with database.writing(name):
+        for table in TABLES:
+            database.query(f"DELETE FROM {table} WHERE account = ?", name)
+        database.query("DELETE FROM accounts WHERE name = ?", name)
