@@ -87,9 +87,9 @@ def erase(name: str, yes: bool) -> int:
         )
         account.site.memory.save()
     transfer.erase(site.database, name)
+    site.database.scrub()
     site.sweep_snapshots()
-    say(
-        f"Erased {name}."
-        + " It is still in the config: take it out there, or it starts afresh." * (name in site.config.accounts)
-    )
+    say(f"Erased {name}.")
+    if name in site.config.accounts:
+        say("It is still in the config: take it out there, or it starts afresh.")
     return 0

@@ -1,6 +1,7 @@
 """`compare`"""
 
 import json
+import math
 import os
 from itertools import product
 from pathlib import Path
@@ -34,6 +35,12 @@ def _costs(context: click.Context, option: click.Parameter, text: str | None) ->
         return Costs(*map(float, text.split(","))) if text else None
     except (ValueError, TypeError) as error:
         raise click.BadParameter(f"give two or four numbers, as in 100,1 ({error}).") from None
+
+
+def _finite(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("give a number.")
+    return value
 
 
 @click.command()
@@ -70,15 +77,26 @@ def _costs(context: click.Context, option: click.Parameter, text: str | None) ->
     help="How scores become choices.",
 )
 @click.option("--top", type=click.IntRange(1), help="How many folders, for that threshold.")
-@click.option("--margin", type=click.FloatRange(0), help="The lead over the runner-up, for that threshold.")
-@click.option("--precision", type=click.FloatRange(0.5, 1, max_open=True), help="The target, for that threshold.")
+@click.option(
+    "--margin", type=click.FloatRange(0), callback=_finite, help="The lead over the runner-up, for that threshold."
+)
+@click.option(
+    "--precision",
+    type=click.FloatRange(0.5, 1, max_open=True),
+    callback=_finite,
+    help="The target, for that threshold.",
+)
 @click.option("--split", type=click.Choice(["date", "incremental", "k-fold"]), help="By default, 3:1 by date.")
 @click.option("--folds", type=click.IntRange(2), default=5, show_default=True, help="For incremental and k-fold.")
 @click.option("--test", "tests", metavar="SOURCE", multiple=True, help="A test set of its own.")
-@click.option("--beta", type=click.FloatRange(0, 1000), default=1, help="For F-beta.")
-@click.option("--costs", callback=_costs, metavar="FP,FN[,TP,TN]", help="What each outcome costs.")
+@click.option("--beta", type=click.FloatRange(0, 1000), default=1, callback=_finite, help="For F-beta.")
+@click.option(
+    "--costs", callback=_costs, metavar="FP,FN[,TP,TN]", help="What each outcome costs. It sets a binary cut."
+)
 @click.option("--json", "as_json", is_flag=True, help="A list of rows with every measure.")
-@click.option("--html", type=click.File("w", "utf-8", "replace", lazy=False), help="Also write a report with plots.")
+@click.option(
+    "--html", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Also write a report with plots."
+)
 @where
 def compare(sources: tuple[str, ...], tests: tuple[str, ...], **options: Any) -> None:
     """Try learners and representations side by side, on anything that train takes.
@@ -96,22 +114,27 @@ def compare(sources: tuple[str, ...], tests: tuple[str, ...], **options: Any) ->
     for source in sources + tests:
         if not os.path.exists(source):
             raise InputError(f"{source}: no such file or folder.")
+    if options["html"] and not os.access(options["html"].parent, os.W_OK):
+        raise InputError(f"{options['html']}: its folder is missing, or cannot be written to.")
     options |= {name: options[name] or value for name, value in _AUTHORS.items() if options["preset"]}
     account = Site(load_config(find_config(given("config"))), state=None).account(given("account"))
     planned = experiment.pairings(options["learners"], _representations(account.settings.model, options))
-    threshold = _threshold(options)
+    threshold, costs = _threshold(options), options["costs"] or account.settings.spam.costs
     with progress() as show:
         train, test = (dataset.load(account, places, show, complain) if places else [] for places in (sources, tests))
         if tests and not test:
             raise InputError("--test has no labelled message.")
-        data = dataset.dataset(train, test, options["setting"], options["positive"])
+        if len(unseen := dataset.apart_from(train, test)) < len(train):
+            complain(f"{len(train) - len(unseen)} messages are in the test set too, and are not trained on.")
+        data = dataset.dataset(unseen, test, options["setting"], options["positive"])
+        choice = threshold or (costs if data.setting == "binary" else None)
         splits = list(dataset.splits(data, options["split"] or "date", options["folds"]))
-        results = experiment.run(data, planned, splits, threshold, show)
-        curves = experiment.learning_curves(data, planned, splits[-1], threshold, show) if options["html"] else {}
-    rows = experiment.rows(results, data.classes, options["beta"], options["costs"] or account.settings.spam.costs)
+        results = experiment.run(data, planned, splits, choice, show)
+        curves = experiment.learning_curves(data, planned, splits[-1], choice, show) if options["html"] else {}
+    rows = experiment.rows(results, data.classes, options["beta"], costs)
     lines = report.summary(rows, options["beta"])
     if options["html"]:
-        options["html"].write(report.page(data, results, lines, curves))
+        options["html"].write_text(report.page(data, results, lines, curves), "utf-8", "replace")
     if options["as_json"]:
         click.echo(json.dumps(rows))
         return
@@ -141,14 +164,7 @@ def _representations(base: Model, options: dict[str, Any]) -> list[Any]:
     if unknown := {kind for own in kinds for kind in own} - set(TERMS):
         raise click.UsageError(f"--terms cannot have {min(unknown)!r}. Join some of these by +: {', '.join(TERMS)}.")
     for name in ("stop_words", "thesaurus"):
-        options[name] = [
-            None
-            if each == "none"
-            else each
-            if each in ("english", "synonyms", "wordnet")
-            else str(Path(each).absolute())
-            for each in options[name]
-        ]
+        options[name] = [None if each == "none" else each for each in options[name]]
     values = product(*(options[name] or [getattr(base, name)] for name in _MODEL_OPTIONS))
     models = [msgspec.structs.replace(Model(), **dict(zip(_MODEL_OPTIONS, own, strict=True))) for own in values]
     selects = [_sized("--select", text, ("chi2", "mi")) for text in options["select"] or ["none"]]

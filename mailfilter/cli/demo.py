@@ -79,14 +79,14 @@ def demo(web: bool) -> None:
 
 
 def _leave_running(site: Site, home: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up then too
     say()
     say(
         "The console, until you press Ctrl-C:"
         f" http://127.0.0.1:{_port(home, 'http')}/sign-in?token={Tokens(site.database).make('sam')}"
     )
-    sys.stdout.flush()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up then too
     with suppress(KeyboardInterrupt):
+        sys.stdout.flush()
         signal.pause()
 
 
@@ -105,16 +105,7 @@ def _eventually(probe: Callable[[], T | None], home: Path) -> T:
 
 @contextmanager
 def _daemon(home: Path) -> Iterator[int]:
-    command = [
-        sys.executable,
-        "-m",
-        "mailfilter",
-        "--config",
-        str(home / "config.toml"),
-        "--state",
-        str(home / "state"),
-        "serve",
-    ]
+    command = [sys.executable, "-m", "mailfilter", f"--config={home}/config.toml", f"--state={home}/state", "serve"]
     with (home / "log").open("w") as log, subprocess.Popen(command, stderr=log) as daemon:
         try:
             yield _port(home, "smtp")

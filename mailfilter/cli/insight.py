@@ -42,9 +42,11 @@ def tune(limit: int) -> None:
     for trial in results:
         say(f"{_setting(trial.change):34}{trial.gain:+8.1%}   {trial.low:+.1%} to {trial.high:+.1%}")
     say()
+    say(f"The gain is in messages put right, per hundred. A junked ham counts as {account.settings.spam.junk_odds:g}.")
     if winner := next((trial for trial in results if trial.low > 0), None):
         say("This wins beyond noise. Put it into the config, then run tune again for more:")
-        say("[model]")
+        is_shared = len(account.config.accounts) < 2 and account.settings.model == account.config.model
+        say("[model]" if is_shared and not account.config.domains else f"[accounts.{json.dumps(account.name)}.model]")
         say(_setting(winner.change))
     else:
         say("Nothing wins beyond noise. Keep the settings that you have.")

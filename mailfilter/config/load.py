@@ -68,6 +68,7 @@ def _read_config(path: Path) -> Config:
     return replace(
         config,
         rules=tuple(_rooted(name, home) for name in rules),
+        watch=replace(config.watch, maildirs=config.watch.maildirs and _rooted(config.watch.maildirs, home)),
         listen=tuple(_rooted_listener(listener, home) for listener in config.listen),
         accounts={name: _rooted_account(account, home) for name, account in config.accounts.items()},
     )

@@ -25,10 +25,17 @@ class Place(NamedTuple):
             return False
 
     def maildir(self, account: str) -> Path:
-        return Path(self.path.replace("{account}", account)).expanduser()
+        user, _, domain = account.partition("@")
+        path = self.path.replace("{account}", account).replace("{user}", user).replace("{domain}", domain)
+        return Path(path).expanduser()
 
     def __str__(self) -> str:
         return self.path or f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def is_personal(path: str) -> bool:
+    """Whether it gives each account a Maildir of its own."""
+    return "{account}" in path or ("{user}" in path and "{domain}" in path)
 
 
 def listening_place(text: str) -> Place:

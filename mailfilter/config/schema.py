@@ -1,12 +1,13 @@
 """Every setting, with its default. A test holds docs/config.md to this file."""
 
 import ipaddress
+import math
 import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from mailfilter.config.places import delivery_place, listening_place, watched_place
+from mailfilter.config.places import delivery_place, is_personal, listening_place, watched_place
 from mailfilter.config.toml import Strict
 
 Odds = Annotated[float, Meta(ge=1, le=1e12)]
@@ -42,10 +43,15 @@ class Costs(Strict, frozen=True):
     kept_ham: Cost = 0
 
     def __post_init__(self) -> None:
-        if not self.junked_ham - self.kept_ham >= self.missed_spam - self.junked_spam > 0:
-            raise ValueError(
-                "a mistake must cost more than being right, and junking ham at least as much as missing spam"
-            )
+        if not (
+            math.inf > self.junked_ham > self.kept_ham >= 0 and math.inf > self.missed_spam > self.junked_spam >= 0
+        ):
+            raise ValueError("a mistake must cost more than being right, and no cost can be below 0")
+
+    @property
+    def odds(self) -> float:
+        """Those at which junking becomes the cheaper choice."""
+        return (self.junked_ham - self.kept_ham) / (self.missed_spam - self.junked_spam)
 
 
 class Spam(Strict, frozen=True):
@@ -57,11 +63,11 @@ class Spam(Strict, frozen=True):
 
     @property
     def junk_odds(self) -> float:
-        """With costs, the odds at which junking becomes the cheaper choice."""
-        costs = self.costs
-        return (costs.junked_ham - costs.kept_ham) / (costs.missed_spam - costs.junked_spam) if costs else self.odds
+        return self.costs.odds if self.costs else self.odds
 
     def __post_init__(self) -> None:
+        if self.junk_odds < 1:
+            raise ValueError("costs would junk mail that is likelier ham. Raise junked_ham to missed_spam at least")
         if self.reject_odds is not None and self.reject_odds < self.junk_odds:
             raise ValueError("reject_odds is below odds. Raise it, or remove it to reject nothing")
 
@@ -100,6 +106,11 @@ class Watch(Strict, frozen=True):
     interval: Seconds = 60
     settle_days: Days = 3
     reading_seconds: Annotated[float, Meta(ge=0, le=86400)] = 60
+    maildirs: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.maildirs is not None and not is_personal(self.maildirs):
+            raise ValueError("maildirs is the same for everyone. Put {account}, or {domain} and {user}, into it")
 
 
 class Retention(Strict, frozen=True):
@@ -202,6 +213,8 @@ class Config(Strict, frozen=True):
         addresses = [listener.address for listener in self.listen]
         if twice := next((each for each in addresses if addresses.count(each) > 1), None):
             raise ValueError(f"listen: two listeners have the address {twice}. Change one")
+        if odd := next((each for each in self.domains if not re.fullmatch(r"\w[\w.-]*", each)), None):
+            raise ValueError(f'domains has {odd!r}. Write a bare domain, such as "example.org"')
         owners: dict[str, str] = {}
         for name, account in self.accounts.items():
             check_account_name(name)
@@ -210,6 +223,11 @@ class Config(Strict, frozen=True):
                     raise ValueError(
                         f"accounts.{name}.addresses: {address} is also {owners[address.lower()]}'s. Remove one"
                     )
+
+    def makes(self, name: str) -> bool:
+        """Whether this is an account that comes to be on delivery, with no entry of its own."""
+        _, at, domain = name.rpartition("@")
+        return bool(at) and name not in self.accounts and domain in map(str.lower, self.domains)
 
     def account(self, name: str) -> Account:
         return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders, model=self.model)

@@ -15,7 +15,7 @@ import uvloop
 
 from mailfilter import journal
 from mailfilter.config.load import load_config
-from mailfilter.config.places import Place, delivery_place
+from mailfilter.config.places import Place, delivery_place, is_personal
 from mailfilter.config.schema import SITE_ACCOUNT, Config, Listener
 from mailfilter.daemon import systemd
 from mailfilter.daemon.listeners import Listeners, bind
@@ -27,6 +27,7 @@ from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError
 from mailfilter.hooks.gate import Gate
 from mailfilter.mail import maildir
+from mailfilter.watch.rover import Rover
 from mailfilter.watch.watcher import Watcher, watched
 
 log = logging.getLogger(__name__)
@@ -45,14 +46,11 @@ def check(config: Config) -> None:
     for listener in config.listen:
         place = delivery_place(listener.deliver) if listener.deliver else None
         owners = {name for name, account in config.accounts.items() if account.addresses} | {listener.account} - {None}
-        if place and place.scheme == "maildir" and not owners and not config.domains:
+        if not place or place.scheme != "maildir":
+            continue
+        if not owners and not config.domains:
             raise ConfigError(f"{listener.address} would refuse all mail. Give an account its addresses.")
-        if (
-            place
-            and place.scheme == "maildir"
-            and (len(owners) > 1 or config.domains)
-            and "{account}" not in place.path
-        ):
+        if (len(owners) > 1 or config.domains) and not is_personal(place.path):
             raise ConfigError(
                 f"{listener.address} would put everyone's mail into one Maildir. Add {{account}} to deliver."
             )
@@ -104,6 +102,7 @@ class Daemon:
         self._gate = Gate(site)
         self._listeners = Listeners(self._gate, sockets_for, self._metrics)
         self._watchers: dict[str, Watcher] = {}
+        self._rover: Rover | None = None
 
     async def run(self) -> None:
         loop, signals = asyncio.get_running_loop(), asyncio.Queue[int]()
@@ -120,13 +119,14 @@ class Daemon:
             await self._reload()
         systemd.notify("STOPPING=1")
         chores[0].cancel()
-        for watcher in self._watchers.values():
-            watcher.stop()
+        threads: list[Watcher | Rover] = [*self._watchers.values(), *filter(None, [self._rover])]
+        for thread in threads:
+            thread.stop()
         await self._listeners.serve((), {})
         await self._gate.drain(DRAIN_SECONDS)
         deadline = time.monotonic() + 10
-        for watcher in self._watchers.values():
-            watcher.join(max(deadline - time.monotonic(), 0))
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
         log.info("stopped")
 
     def _own_listeners(self, config: Config) -> tuple[Listener, ...]:
@@ -135,10 +135,10 @@ class Daemon:
     def _metrics(self) -> bytes:
         from mailfilter.web.metrics import exposition
 
-        return exposition(
-            self._crew.board.totals() if self._crew else journal.counts(),
-            [time.time() - each.last_round for each in list(self._watchers.values()) if not each.stands_by],
-        )
+        rounds = [each.last_round for each in list(self._watchers.values()) if not each.stands_by]
+        rounds += [self._rover.last_round] if self._rover else []
+        counts = self._crew.board.totals() if self._crew else journal.counts()
+        return exposition(counts, [time.time() - each for each in rounds])
 
     async def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
@@ -176,6 +176,9 @@ class Daemon:
                 _prepare_maildir(places[name], name)
             self._watchers[name] = Watcher(self._site, name, places[name])
             self._watchers[name].start()
+        if self._leads and config.domains and not self._rover:
+            self._rover = Rover(self._site)
+            self._rover.start()
 
     def _await_first_rounds(self) -> None:
         """So that "ready" means that mail and moves from now on are new."""
@@ -189,17 +192,19 @@ class Daemon:
             chores: list[Callable[[], None]] = [
                 partial(each.memory.save, SNAPSHOT_EVERY) for each in self._site.loaded() if each.memory.size
             ]
-            for chore in [
-                *chores,
-                self._site.sweep_snapshots,
-                *[self._prune] * (self._leads and minute % _PRUNE_MINUTES == 0),
-            ]:
+            chores.append(self._site.sweep_snapshots)
+            if self._leads and minute % _PRUNE_MINUTES == 0:
+                chores.append(self._prune)
+            for chore in chores:
                 await asyncio.to_thread(_attempt, chore)
 
     def _prune(self) -> None:
+        def prune(name: str) -> None:
+            forgetting.prune(self._site.account(name))
+
         for name in (SITE_ACCOUNT, *self._site.names()):
             if not self._gate.closing:
-                _attempt(lambda: forgetting.prune(self._site.account(name)))  # noqa: B023 (it is called at once)
+                _attempt(partial(prune, name))
 
     async def _beat(self) -> None:
         """Shows that the event loop turns."""

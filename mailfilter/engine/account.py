@@ -2,28 +2,21 @@
 
 import logging
 import math
+import re
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from mailfilter import journal
 from mailfilter.config.schema import Config
-from mailfilter.engine.knowledge import (
-    CORRESPONDENT,
-    Evidence,
-    Knowledge,
-    Opinion,
-    Studied,
-    folder_probabilities,
-    guess_from,
-    resembles,
-)
+from mailfilter.engine.judgement import Judgement, evidence_on, keep, note_truth
+from mailfilter.engine.knowledge import CORRESPONDENT, Knowledge, Opinion, Studied, folder_probabilities, resembles
 from mailfilter.engine.memory import INBOX_NUMBER, Memory
 from mailfilter.engine.rules import Rules, RulesFile, stored_rule
-from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict, odds_text
+from mailfilter.engine.values import ID_LENGTH, Decision, Labels, Sample, Verdict
 from mailfilter.errors import LedgerAway, MailfilterError
 from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
@@ -32,7 +25,7 @@ from mailfilter.mail.roles import INBOX, Role, is_within, role_of
 from mailfilter.models import thresholds
 from mailfilter.models.perc import Ranking
 from mailfilter.store.copies import Copies
-from mailfilter.store.decisions import Decisions, StoredDecision
+from mailfilter.store.decisions import Decisions
 from mailfilter.store.lessons import StoredLesson
 
 log = logging.getLogger(__name__)
@@ -41,17 +34,6 @@ _CORRESPONDENT_LOG_ODDS = math.log(1 / 10)
 _MAX_CORRESPONDENTS = 20_000
 _MAX_OWN_RULES = 500
 _YOUR_WORD = "your own lesson on this message"
-
-
-class Judgement(NamedTuple):
-    """A decision, with what it rests on."""
-
-    decision: Decision
-    message: Studied
-    score: float | None
-    ranking: Ranking | None
-    ranked: list[tuple[str, float]]  # folders, likeliest first
-    recipe: str
 
 
 class Account:
@@ -102,87 +84,62 @@ class Account:
         return messages
 
     def _judged(self, message: Studied, knowledge: Knowledge) -> Judgement:
-        fired, folders = self.rules.apply(message.sample.extract, self.memory.rules), self.memory.folders
+        fired = self.rules.apply(message.sample.extract, self.memory.rules)
         score, line = knowledge.score(message), knowledge.line(message)
         log_odds = line.prior + line.slope * (score or 0)
         log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
         verdict = self._verdict(log_odds, fired.spam, score is not None)
-        ranking = (
-            knowledge.perc.rank(message.terms(knowledge.recipe)) if verdict != "spam" and len(knowledge.perc) else None
-        )
-        ranked: dict[str, float] = {}
-        sure: list[str] = []
-        if ranking:
-            likely, cut = folder_probabilities(ranking), knowledge.cuts(self.settings.folders)
-            passes = thresholds.passing([p for _, p in likely], [cut(n) for n, _ in likely], self.settings.folders)
-            for (number, probability), passed in zip(likely, passes, strict=True):
-                ranked[folders.names[number]] = ranked.get(folders.names[number], 0) + probability
-                # Where the inbox is likelier, a folder that merely passes its cut is no place to go.
-                if (
-                    passed
-                    and likely[0][0] != INBOX_NUMBER
-                    and number not in folders.gone
-                    and resembles(ranking, number)
-                ):
-                    sure.append(folders.names[number])
-        confidence = min(max(ranked.values(), default=0.0), 1.0)
+        ranking = None
+        if verdict != "spam" and len(knowledge.perc):
+            ranking = knowledge.perc.rank(message.terms(knowledge.recipe))
+        ranked, guess, sure = self._folders(ranking, knowledge) if ranking else ([], None, [])
+        confidence = min(ranked[0][1], 1.0) if ranked else 0.0
         if fired.folder and verdict != "spam":
-            sure, confidence = [fired.folder], 1.0
+            guess, sure, confidence = fired.folder, [fired.folder], 1.0
         elif verdict != "ham":
             sure = []
         rule = fired.name if fired.spam is not None or verdict != "spam" else None
         decision = self._decision(verdict, log_odds, sure, confidence, rule)
-        return Judgement(
-            decision, message, score, ranking, sorted(ranked.items(), key=lambda item: -item[1]), knowledge.recipe
-        )
+        guess = guess if guess and self._is_target(guess) else None
+        return Judgement(decision, message, score, ranking, ranked, guess, knowledge.recipe_name)
+
+    def _folders(self, ranking: Ranking, knowledge: Knowledge) -> tuple[list[tuple[str, float]], str | None, list[str]]:
+        """All with their probabilities; the likeliest, if it is a place to go; and those that are sure enough."""
+        folders, settings = self.memory.folders, self.settings.folders
+        likely, cut = folder_probabilities(ranking), knowledge.cuts(settings)
+
+        def is_possible(number: int) -> bool:
+            # Where the inbox is likelier, a folder that merely passes its cut is no place to go.
+            return likely[0][0] != INBOX_NUMBER and number not in folders.gone and resembles(ranking, number)
+
+        ranked: dict[str, float] = {}
+        for number, probability in likely:
+            ranked[folders.names[number]] = ranked.get(folders.names[number], 0) + probability
+        passes = thresholds.passing([p for _, p in likely], [cut(number) for number, _ in likely], settings)
+        sure = [folders.names[n] for (n, _), passed in zip(likely, passes, strict=True) if passed and is_possible(n)]
+        guess = folders.names[likely[0][0]] if is_possible(likely[0][0]) else None
+        return sorted(ranked.items(), key=lambda item: -item[1]), guess, sure
 
     def decide(self, extract: Extract) -> Judgement:
         """For mail that is being delivered: a second copy of what a person has sorted goes where they put the first."""
         judgement = self.judge(extract)
-        try:
-            taught = self.taught(extract.identity)
-        except LedgerAway:
-            return judgement
+        with suppress(LedgerAway):
+            judgement = judgement._replace(taught=self.taught(extract.identity))
+        old, taught = judgement.decision, judgement.taught
         if not taught or taught.inferred:
             return judgement
-        old = judgement.decision
         folders = list(taught.folders) or ([old.folder] if old.folder and not taught.spam else [])
-        new = self._decision("spam" if taught.spam else "ham", old.log_odds, folders, old.confidence, _YOUR_WORD)
-        return judgement if (new.verdict, new.folder) == (old.verdict, old.folder) else judgement._replace(decision=new)
+        confidence = 1.0 if taught.folders else old.confidence
+        new = self._decision("spam" if taught.spam else "ham", old.log_odds, folders, confidence, _YOUR_WORD)
+        if (new.verdict, new.folder) == (old.verdict, old.folder):
+            return judgement
+        return judgement._replace(decision=new, guess=new.folder)
 
     def record(self, judgement: Judgement, via: str, action: str) -> None:
-        decision, sample = judgement.decision, judgement.message.sample
-        guess = guess_from(judgement.ranking, INBOX_NUMBER) if judgement.ranking else None
-        stored = StoredDecision(
-            sample.extract.identity,
-            time.time(),
-            via,
-            decision.verdict,
-            decision.log_odds,
-            decision.folder,
-            decision.confidence,
-            judgement.ranked[0][0] if guess and guess.confidence else None,
-            decision.rule,
-            action,
-            sample.extract.sender.replace("\0", " "),
-            sample.extract.subject.replace("\0", " "),
-        )
         if not self.memory.exists:  # an account is made by its first delivery
             with self.memory.database.writing(self.name):
                 self.memory.lessons.open(self.memory.recipe)
-        self.decisions.add(
-            stored,
-            msgspec.msgpack.encode(Evidence(judgement.recipe, judgement.score, decision.verdict == "spam", guess)),
-            sample.pack(),
-        )
-        journal.count("decisions", "filed" if decision.folder else decision.verdict)
-        if log.isEnabledFor(logging.INFO):
-            log.info(
-                f"decision account={self.name} id={stored.identity[:ID_LENGTH]} via={via} verdict={decision.verdict}"
-                f" odds={odds_text(decision.log_odds)} folder={journal.quoted(decision.folder or '')}"
-                f" confidence={decision.confidence:.2f} from={journal.quoted(stored.sender)}"
-                f" subject={journal.quoted(stored.subject)}"
-            )
+        keep(judgement, self.decisions, self.name, via, action)
 
     def taught(self, identity: str) -> Labels | None:
         lesson = self.memory.lessons.find(identity)
@@ -217,25 +174,16 @@ class Account:
             lesson = StoredLesson(
                 number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number
             )
-            lesson = knowledge.weigh(
-                lesson,
-                self.with_site(knowledge, [message])[0],
-                INBOX_NUMBER,
-                self._evidence(identity, knowledge.recipe),
-            )
+            then = evidence_on(identity, self.decisions, knowledge.recipe_name)
+            lesson = knowledge.weigh(lesson, self.with_site(knowledge, [message])[0], INBOX_NUMBER, then)
             memory.lessons.add([(lesson, message.sample.pack())])
             knowledge.add(lesson, message)
-            decided = self.decisions.find(identity)
-            corrected = bool(decided and not new.inferred and is_corrected(decided, new))
-            if decided:
-                where = decided.folder if decided.folder in new.folders else next(iter(new.folders), "ham")
-                rescued = corrected and decided.verdict == "spam"
-                self.decisions.set_truth(identity, "spam" if new.spam else where, rescued, corrected)
+            corrected = note_truth(identity, self.decisions, new)
         if self.site and self.settings.spam.share_lessons and not new.inferred:
             self.site.teach(extract, new)
         journal.count("lessons", "inferred" if new.inferred else "taught")
-        if decided and corrected:
-            journal.count("corrections", "verdict" if new.spam != (decided.verdict == "spam") else "folder")
+        if corrected:
+            journal.count("corrections", corrected)
         log.info(f"lesson account={self.name} id={identity[:ID_LENGTH]} labels={journal.quoted(str(new))}")
         return True
 
@@ -285,6 +233,8 @@ class Account:
     def check_folders(self, folders: tuple[str, ...]) -> None:
         """For folders that a person names in a lesson."""
         for name in folders:
+            if not all(level.strip(" .") for level in name.split("/")) or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+                raise MailfilterError(f"{name!r} cannot name a folder. Write a name such as Lists/Python.")
             if (role := self.role_of(name)) not in (Role.TOPICAL, Role.INBOX):
                 remedy = (
                     "Teach it as spam"
@@ -304,19 +254,15 @@ class Account:
         self, verdict: Verdict, log_odds: float, sure: list[str], confidence: float, rule: str | None
     ) -> Decision:
         filing = self.settings.folders
-        targets = [name for name in sure if name != INBOX and not is_within(name, filing.exclude)]
+        targets = [name for name in sure if self._is_target(name)]
         if not targets or filing.filing == "off":
             return Decision(verdict, log_odds, None, confidence, (), rule)
         return Decision(
             verdict, log_odds, targets[0], confidence, tuple(targets[1:]) if filing.all_labels else (), rule
         )
 
-    def _evidence(self, identity: str, recipe: str) -> Evidence | None:
-        decision = self.decisions.find(identity)
-        kept = decision and self.decisions.evidence_and_sample(decision)
-        if not kept or msgspec.msgpack.decode(kept[0])[0] != recipe:
-            return None
-        return msgspec.msgpack.decode(kept[0], type=Evidence)
+    def _is_target(self, folder: str) -> bool:
+        return folder != INBOX and not is_within(folder, self.settings.folders.exclude)
 
 
 def restated(old: Labels | None, new: Labels) -> Labels | None:
@@ -329,9 +275,3 @@ def restated(old: Labels | None, new: Labels) -> Labels | None:
     if new.inferred and not old.inferred:
         return None
     return None if new == old else new
-
-
-def is_corrected(decision: StoredDecision, truth: Labels) -> bool:
-    """Whether the message went to a wrong place. Ham that was left in the inbox is unfiled, not misfiled."""
-    misfiled = bool(decision.folder and truth.folders) and decision.folder not in truth.folders
-    return truth.spam != (decision.verdict == "spam") or misfiled

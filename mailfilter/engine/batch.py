@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailfilter.engine.account import Account, restated
+from mailfilter.engine.judgement import note_truth
 from mailfilter.engine.knowledge import Knowledge, Studied
 from mailfilter.engine.memory import COMPACT_EVERY, INBOX_NUMBER
 from mailfilter.engine.parallel import parallel_map
@@ -65,12 +66,8 @@ class Batch:
             for number, (identity, sent_at, sample) in enumerate(offers, first):
                 labels = self._labels[identity]
                 folders = memory.numbers_for(labels.folders)
-                rows.append(
-                    (
-                        StoredLesson(number, identity, labels.spam, folders, False, self._number, now, sent_at or now),
-                        sample,
-                    )
-                )
+                lesson = StoredLesson(number, identity, labels.spam, folders, False, self._number, now, sent_at or now)
+                rows.append((lesson, sample))
             memory.lessons.add(rows)
         self.new += len(offers)
         self._waiting.clear()
@@ -80,11 +77,14 @@ class Batch:
         memory = self._account.memory
         # Only now is every folder of each message known.
         with memory.changing() as knowledge:
+            decided = self._account.decisions.identities()
             for old in memory.lessons.in_force():
                 labels = self._labels.get(old.identity)
                 if labels and old.place is None and self._resumes:
                     labels = joined(memory.folders.labels(old), labels)
                 new = labels and restated(memory.folders.labels(old), labels)
+                if old.identity in decided and (new or old.place is None):
+                    note_truth(old.identity, self._account.decisions, new or memory.folders.labels(old))
                 if new and old.place is None:
                     memory.lessons.relabel(old.id, new.spam, memory.numbers_for(new.folders))
                 elif new:
@@ -117,7 +117,7 @@ def learn_waiting(
         if not waiting and not everything:
             return
         everything = everything or len(waiting) >= _RELEARN_SHARE * len(lessons)
-        knowledge = Knowledge(recipe or start.recipe) if everything else memory.load()
+        knowledge = Knowledge(recipe or memory.lessons.recipe()) if everything else memory.load()
     order = [lesson.id for lesson in mixed(lessons if everything else waiting)]
 
     def study(item: tuple[StoredLesson, bytes]) -> tuple[StoredLesson, Studied]:

@@ -29,9 +29,8 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.release(old.id for old in earlier[: earlier.index(kept) if kept else None])
         if revived:
             memory.lessons.revive(revived)
-            memory.lessons.new_epoch(
-                knowledge.recipe
-            )  # they belong in the middle of the order, so the models are rebuilt
+            # They belong in the middle of the order, so the models are rebuilt.
+            memory.lessons.new_epoch(knowledge.recipe)
     if doomed and account.site and account.settings.spam.share_lessons:
         forget(account.site, [lesson.identity for lesson in doomed if not lesson.batch])
     return len(doomed)
@@ -67,3 +66,5 @@ def prune(account: Account) -> None:
         doomed = [identity for _, identity in by_worth[: len(lessons) - round(_PRUNE_TO * retention.lessons)]]
         for start in range(0, len(doomed), _PRUNE_AT_ONCE):
             forget(account, doomed[start : start + _PRUNE_AT_ONCE])
+    if account.memory.lessons.has_expired():
+        account.memory.save(least_changes=0)

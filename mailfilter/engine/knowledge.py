@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from mailfilter.config.schema import Folders
-from mailfilter.engine.recipe import settings_of
+from mailfilter.engine.recipe import name_of, settings_of
 from mailfilter.engine.values import Sample
 from mailfilter.features.filing import Terms, filing_terms
 from mailfilter.features.signals import PHRASE
@@ -44,7 +44,7 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What the models made of a message when it came. Its lesson is scored on this, however late it follows."""
 
-    recipe: str
+    recipe_name: str
     score: float | None
     junked: bool
     guess: Guess | None
@@ -97,7 +97,7 @@ def _section(arrays: Arrays, prefix: str) -> Arrays | None:
 class Knowledge:
     def __init__(self, recipe: str, epoch: str = "", head: int = 0, arrays: Arrays | None = None) -> None:
         self.recipe, self.epoch, self.head = recipe, epoch, head
-        self.model = settings_of(recipe)[0]
+        self.model, self.recipe_name = settings_of(recipe)[0], name_of(recipe)
         self.unsaved = 0  # changes since the snapshot
         arrays = arrays or {}
         self.bayes = Bayes(_section(arrays, "bayes."), plain=self.model.spam_learner == "bayes-plain")
@@ -108,7 +108,7 @@ class Knowledge:
 
     @property
     def size(self) -> int:
-        return self.bayes.size + self.perc.size
+        return self.bayes.size + self.perc.size if any(self.bayes.lessons) else 0
 
     def compact(self) -> Arrays:
         """The folder index takes the least memory in the flat form that a snapshot has."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,8 +49,11 @@ class Memory:
         self.rules: list[tuple[int, str, Rule]] = []  # the user's own, the latest first
         self._account = account
         self._lock = threading.RLock()
+        self._uses = 0  # a thread that uses these models may be the one that makes room for others
         self._knowledge: Knowledge | None = None
         self._names = ("", 0)
+        self._last_read = ("", "")  # the epoch and the recipe, to find the snapshot by while the ledger is away
+        self.used_at = 0.0
         self._snapshot = None if state is None else snapshot_path(state, account)
 
     @property
@@ -66,24 +70,39 @@ class Memory:
     def current(self) -> Iterator[Knowledge]:
         """The models as the ledger has them now. No other thread changes them meanwhile."""
         with self._lock:
+            knowledge: Knowledge | None
             try:
                 knowledge = self._caught_up()
             except LedgerAway:
-                if self._knowledge is None:
+                knowledge = self._knowledge or self._from_snapshot(*self._last_read)
+                if knowledge is None:
                     raise
-                knowledge = self._knowledge
-            yield knowledge
+                if knowledge is not self._knowledge:
+                    self._knowledge = knowledge
+                    self._on_load()
+            with self._in_use():
+                yield knowledge
 
     def unload(self) -> None:
         """Unless it is in use. The next use loads it again."""
-        if self._lock.acquire(blocking=False):
-            try:
-                if self._knowledge and self._knowledge.unsaved >= SNAPSHOT_EVERY:
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            if self._knowledge and not self._uses:
+                if self._knowledge.unsaved >= SNAPSHOT_EVERY:
                     with suppress(StateError):
                         self.write_snapshot(self._knowledge)
                 self._knowledge = None
-            finally:
-                self._lock.release()
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._uses += 1
+        try:
+            yield
+        finally:
+            self._uses -= 1
 
     @contextmanager
     def changing(self) -> Iterator[Knowledge]:
@@ -97,7 +116,8 @@ class Memory:
                 held = self._lock.acquire()
                 self.lessons.open(self.recipe)
                 knowledge = self._caught_up()
-                yield knowledge
+                with self._in_use():
+                    yield knowledge
                 head = self.lessons.head()
             knowledge.head = head.head
         except BaseException:
@@ -131,12 +151,13 @@ class Memory:
 
     def adopt(self, knowledge: Knowledge) -> None:
         with self._lock:
-            self._knowledge = knowledge
+            self._knowledge, self._last_read = knowledge, (knowledge.epoch, knowledge.recipe)
+        self._on_load()
 
     def save(self, least_changes: int = 1) -> None:
         """Write the snapshot, if it is this far behind. Then nobody needs the lessons that ended before it."""
         with self._lock:
-            if not self._knowledge or self._knowledge.unsaved < least_changes:
+            if (self._knowledge.unsaved if self._knowledge else 0) < least_changes:
                 return
             knowledge = self._caught_up()
             head = knowledge.head
@@ -158,6 +179,7 @@ class Memory:
             return self._advanced(None, self.lessons.head())
 
     def _caught_up(self) -> Knowledge:
+        self.used_at = time.monotonic()
         head, knowledge = self.lessons.head(), self._knowledge
         if knowledge is None or (knowledge.epoch, knowledge.head) != (head.epoch, head.head):
             self._knowledge = None  # a failure halfway must not leave half a change behind
@@ -168,13 +190,18 @@ class Memory:
         self.refresh_names(head)
         return knowledge
 
+    def _from_snapshot(self, epoch: str, recipe: str) -> Knowledge | None:
+        saved = snapshots.load(self._snapshot, epoch) if self._snapshot and epoch else None
+        return saved and Knowledge(recipe, epoch, *saved)
+
     def _advanced(self, knowledge: Knowledge | None, head: Head) -> Knowledge:
-        if head.recipe and not is_readable(head.recipe):
-            raise StateError("another version of mailfilter has relearned this account. Restart this one.")
         if not (knowledge and knowledge.epoch == head.epoch and head.horizon <= knowledge.head <= head.head):
-            saved = snapshots.load(self._snapshot, head.epoch) if self._snapshot else None
-            usable = saved if saved and head.horizon <= saved[0] <= head.head else ()
-            knowledge = Knowledge(head.recipe or self.recipe, head.epoch, *usable)
+            recipe = self.lessons.recipe() or self.recipe
+            if not is_readable(recipe):
+                raise StateError("another version of mailfilter has relearned this account. Restart this one.")
+            knowledge, self._last_read = self._from_snapshot(head.epoch, recipe), (head.epoch, recipe)
+            if not (knowledge and head.horizon <= knowledge.head <= head.head):
+                knowledge = Knowledge(recipe, head.epoch)
         for lesson, message in self.studied(self.lessons.ended_since(knowledge.head)):
             knowledge.remove(lesson, message)
         for count, (lesson, message) in enumerate(self.studied(self.lessons.added_since(knowledge.head)), 1):

@@ -35,7 +35,8 @@ def review(account: Account, count: int) -> list[tuple[str, StoredDecision]]:
 def last_month(account: Account, odds: float, precision: float) -> dict[str, Any]:
     """What happened each day and in each folder, and what would have under these odds and this precision."""
     with account.memory.current() as knowledge:
-        cut = min(knowledge.cuts(replace(account.settings.folders, threshold="precision", precision=precision))(0), 2)
+        settings = replace(account.settings.folders, threshold="precision", precision=precision)
+        cut = 2 if settings.filing == "off" else min(knowledge.cuts(settings)(0), 1)  # a rule's confidence is 1
     today = time.mktime((*time.localtime()[:3], 0, 0, 0, 0, 0, -1))
     starts = [today - 86400 * back for back in range(DAYS - 1, -2, -1)]
     days = [

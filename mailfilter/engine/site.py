@@ -27,7 +27,7 @@ class Site:
         self.state, self.config_path = state, config_path
         self._accounts = WeakValueDictionary[str, Account]()  # all that anyone still holds, such as a watcher
         self._recent = OrderedDict[str, Account]()  # the least lately used first
-        self._loaded = set[str]()
+        self._loaded: dict[str, Account] = {}  # those whose models take memory
         self._lock = threading.RLock()
         self.configure(config, load_rules(config))
         self.database = open_database(config.ledger if state else None, state, patience)
@@ -82,29 +82,25 @@ class Site:
     def _make_room(self, name: str) -> None:
         """For the models of this account, by unloading those that were least lately used."""
         with self._lock:
-            self._loaded.add(name)
-            sizes = {
-                each: size for each in self._loaded if (own := self._accounts.get(each)) and (size := own.memory.size)
-            }
-            self._loaded, surplus = {name, *sizes}, sum(sizes.values()) - self.config.limits.model_bytes
-            oldest = (
-                [own for each, own in self._recent.items() if each in sizes and each != name] if surplus > 0 else []
-            )
-        for account in oldest:
+            self._loaded[name] = self._accounts[name]
+            self._loaded = {each: own for each, own in self._loaded.items() if own.memory.size}
+            memories = sorted((own.memory for own in self._loaded.values()), key=lambda memory: memory.used_at)
+        surplus = sum(memory.size for memory in memories) - self.config.limits.model_bytes
+        for memory in memories[:-1]:
             if surplus > 0:
-                account.memory.unload()
-                surplus -= sizes[account.name]
+                surplus -= memory.size
+                memory.unload()
 
     def _bring_up_to_date(self, account: Account) -> None:
         """Learn everything again if the features or the model's settings have changed."""
         try:
-            learned_by = account.memory.lessons.head().recipe
+            learned_by = account.memory.lessons.recipe()
         except LedgerAway:  # it is asked again next time
             return
         # While the old models can be read, other threads go on with them.
         if account.upgrading.acquire(blocking=not is_readable(learned_by)):
             try:
-                learned_by, wanted = account.memory.lessons.head().recipe, account.memory.recipe
+                learned_by, wanted = account.memory.lessons.recipe(), account.memory.recipe
                 # A command that is run with no config has no opinion on the settings.
                 if learned_by not in ("", wanted) and (self.config_path or not is_readable(learned_by)):
                     from mailfilter.engine.batch import learn_waiting
@@ -123,17 +119,13 @@ class Site:
         for delimiter in self.config.mail.detail_delimiters:
             base = base.partition(delimiter)[0]
         owner = next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
-        is_listed = domain in map(str.lower, self.config.domains) and is_account_name(f"{base}@{domain}")
-        return owner or (f"{base}@{domain}" if is_listed else None)
+        name = f"{base}@{domain}"
+        is_listed = domain in map(str.lower, self.config.domains) and is_account_name(name) and "@" not in base
+        return owner or (name if is_listed else None)
 
     def has(self, name: str) -> bool:
         """False only for an address in a listed domain that has had no mail yet, and may be made up."""
-        if "@" not in name or name in self.config.accounts:
-            return True
-        known = self._accounts.get(name)
-        return bool(
-            (known and known.memory.exists) or self.database.query("SELECT 1 FROM accounts WHERE name = ?", name)
-        )
+        return not self.config.makes(name) or bool(self.database.query("SELECT 1 FROM accounts WHERE name = ?", name))
 
     def names(self) -> list[str]:
         """Every person's account, in the config or the ledger."""

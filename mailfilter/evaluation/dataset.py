@@ -50,6 +50,12 @@ def load(account: Account, places: Sequence[str], progress: Progress, complain: 
     return [each[1:] for each in sorted(by_identity.values(), key=lambda each: each[0])]
 
 
+def apart_from(train: Labelled, test: Labelled) -> Labelled:
+    """The training mail that is not tested on."""
+    tested = {message.sample.extract.identity for message, _ in test}
+    return [each for each in train if each[0].sample.extract.identity not in tested]
+
+
 def dataset(train: Labelled, test: Labelled, setting: str | None, positive: str | None) -> Dataset:
     names = [(SPAM,) if labels.spam else labels.folders for _, labels in train + test]
     classes = sorted({name for own in names for name in own})

@@ -1,11 +1,13 @@
 """Running learners over representations and splits, and measuring what they chose."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from mailfilter.config.schema import Costs, Folders
+from mailfilter.config.schema import Costs, Folders, Model
 from mailfilter.engine.batch import Progress
 from mailfilter.errors import MailfilterError
 from mailfilter.evaluation import measures
@@ -16,6 +18,8 @@ from mailfilter.evaluation.representation import Representation
 from mailfilter.models import thresholds
 
 CURVE_SHARES = (1 / 16, 1 / 4, 1 / 2)
+
+Choice = Folders | Costs | None  # how scores become choices; with None, each learner has its own way
 
 
 class Result(NamedTuple):
@@ -36,7 +40,7 @@ class Result(NamedTuple):
 
 
 def pairings(learners: Sequence[str], representations: Sequence[Representation]) -> dict[Representation, list[str]]:
-    """Which learners run on what. A default learner that cannot use a representation is left out of it."""
+    """Which learners run on what. What a learner makes no use of gives it no further row."""
     planned: dict[Representation, list[str]] = {}
     for representation in representations:
         bare = Representation(model=representation.model)
@@ -49,7 +53,10 @@ def pairings(learners: Sequence[str], representations: Sequence[Representation])
                 )
             if LEARNERS[name].needs_terms and representation.construct and representation.construct[0] == "lsi":
                 raise MailfilterError(f"{name} counts terms, and lsi leaves none. Leave out one of the two.")
-            own = planned.setdefault(bare if LEARNERS[name].own_features else representation, [])
+            model = replace(representation.model, **{key: getattr(Model(), key) for key in LEARNERS[name].ignores})
+            own = planned.setdefault(
+                (bare if LEARNERS[name].own_features else representation)._replace(model=model), []
+            )
             own += [name] * (name not in own)
     return planned
 
@@ -67,9 +74,14 @@ class Trial:
         messages = self._data.messages
         return Fold(representation, [messages[n] for n in train], self._data.truths[train], [messages[n] for n in test])
 
-    def run(self, name: str, settings: Folders | None) -> tuple[Floats, Truths]:
+    def run(self, name: str, settings: Choice) -> tuple[Floats, Truths]:
         learner, single = LEARNERS[name], self._data.setting == "multi-class"
         scores = learner.scores(self._fold)
+        if isinstance(settings, Costs):
+            if name == "bayes":  # its scores are true odds
+                return scores, scores > math.log(settings.odds)
+            held_back = learner.scores(self._inner)[:, 0], self._data.truths[self._held_back, 0]
+            return scores, scores > cheapest_cut(*held_back, settings)
         if settings is None and not single and learner.cut is not None:
             return scores, scores > learner.cut
         settings = settings or Folders(threshold="top" if single else "score")
@@ -77,6 +89,14 @@ class Trial:
         if settings.threshold not in ("top", "margin"):
             cuts = fitted_cuts(learner.scores(self._inner), self._data.truths[self._held_back], settings, single)
         return scores, choose(scores, cuts, settings, single)
+
+
+def cheapest_cut(scores: Floats, truths: Truths, costs: Costs) -> float:
+    """For one class: the score above which choosing would have cost least."""
+    values, rank = np.unique(scores, return_inverse=True)
+    gains = np.bincount(rank, np.where(truths, 1, -costs.odds))[::-1]  # of choosing each score, the highest first
+    between = np.concatenate(([-np.inf], (values[:-1] + values[1:]) / 2, values[-1:]))[::-1]
+    return float(between[np.append(0, gains.cumsum()).argmax()])
 
 
 def fitted_cuts(scores: Floats, truths: Truths, settings: Folders, single: bool) -> Floats:
@@ -106,10 +126,10 @@ def run(
     data: Dataset,
     planned: dict[Representation, list[str]],
     splits: list[tuple[Rows, Rows]],
-    settings: Folders | None,
+    settings: Choice,
     progress: Progress,
 ) -> list[Result]:
-    if data.setting == "binary" and settings and settings.threshold in ("top", "margin"):
+    if data.setting == "binary" and isinstance(settings, Folders) and settings.threshold in ("top", "margin"):
         raise MailfilterError(f"--threshold {settings.threshold} ranks folders, and the binary setting has one class.")
     results, done, total = [], 0, len(splits) * sum(map(len, planned.values()))
     truths = data.truths[np.concatenate([test for _, test in splits])]
@@ -121,15 +141,8 @@ def run(
                 outcomes[name].append(trial.run(name, settings))
                 progress("Comparing", done := done + 1, total)
         for name, own in outcomes.items():
-            results.append(
-                Result(
-                    name,
-                    representation,
-                    truths,
-                    np.concatenate([s for s, _ in own]),
-                    np.concatenate([c for _, c in own]),
-                )
-            )
+            scores, chosen = map(np.concatenate, zip(*own, strict=True))
+            results.append(Result(name, representation, truths, scores, chosen))
     return results
 
 
@@ -137,7 +150,7 @@ def learning_curves(
     data: Dataset,
     planned: dict[Representation, list[str]],
     split: tuple[Rows, Rows],
-    settings: Folders | None,
+    settings: Choice,
     progress: Progress,
 ) -> dict[str, list[tuple[int, float]]]:
     """Micro-F1 when only the latest part of the training mail is used."""

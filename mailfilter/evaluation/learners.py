@@ -172,17 +172,18 @@ class Learner(NamedTuple):
     cut: float | None  # above which it says yes by itself; None where that has to be fitted
     own_features: bool = False  # it uses the product's, whatever the representation
     needs_terms: bool = False  # it cannot use latent dimensions
+    ignores: tuple[str, ...] = ("k",)  # settings of the model
 
 
 LEARNERS = {
-    "bayes": Learner(bayes, 0, own_features=True),
+    "bayes": Learner(bayes, 0, own_features=True, ignores=Model.__struct_fields__),
     "rocchio": Learner(rocchio, None),
-    "knn": Learner(knn, None),
-    "perc": Learner(perc, None, own_features=True),
+    "knn": Learner(knn, None, ignores=()),
+    "perc": Learner(perc, None, own_features=True, ignores=()),
     "tree": Learner(tree, 0.5),
     "mlp": Learner(mlp, 0.5),
     "svm": Learner(svm, 0),
-    "bayes-plain": Learner(bayes_plain, 0, needs_terms=True),
-    "perc-plain": Learner(perc_plain, None, needs_terms=True),
+    "bayes-plain": Learner(bayes_plain, 0, needs_terms=True, ignores=("k", "tf", "idf", "normalise")),
+    "perc-plain": Learner(perc_plain, None, needs_terms=True, ignores=()),
 }
 DEFAULT_LEARNERS = tuple(LEARNERS)[:7]

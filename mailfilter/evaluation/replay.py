@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mailfilter.config.schema import Config
-from mailfilter.engine.account import Judgement
+from mailfilter.engine.judgement import Judgement
 from mailfilter.engine.site import Site
 from mailfilter.engine.values import Decision, Labels
 from mailfilter.mail.extract import Extract

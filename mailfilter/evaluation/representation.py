@@ -40,13 +40,8 @@ class Representation(NamedTuple):
             for name in Model.__struct_fields__
             if getattr(self.model, name) != getattr(Model(), name)
         ]
-        return " ".join(
-            [
-                "+".join(self.terms),
-                *settings,
-                *("{}:{}".format(*each) for each in (self.select, self.construct) if each),
-            ]
-        )
+        steps = ["{}:{}".format(*each) for each in (self.select, self.construct) if each]
+        return " ".join(["+".join(self.terms), *settings, *steps])
 
 
 def collocations(texts: Sequence[list[str]]) -> set[tuple[str, str]]:
@@ -101,9 +96,8 @@ class Vectoriser:
             raise MailfilterError(
                 f"no term is left in the training part with {representation}. Lower --min-df."
             ) from None
-        self._projection = sparse.identity(
-            counts.shape[1], format="csr"
-        )  # from all terms to those kept, or to clusters
+        # From all terms to those that are kept, or to clusters.
+        self._projection = sparse.identity(counts.shape[1], format="csr")
         if representation.select:
             self._projection = self._projection[:, selected(counts, truths, *representation.select)]
         method, size = representation.construct or ("", 0)

@@ -17,6 +17,8 @@ CANDIDATES: tuple[dict[str, object], ...] = (
     {"stop_words": "english"},
     {"min_df": 2},
     {"tf": "binary"},
+    {"idf": False},
+    {"normalise": False},
     {"stemming": "none"},
     {"stemming": "english"},
     {"thesaurus": "synonyms"},

@@ -1,9 +1,11 @@
 """Stop words, a thesaurus and stemming, as the daemon and `compare` both apply them."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from mailfilter.config.schema import Model
 from mailfilter.config.toml import read_text
@@ -12,15 +14,36 @@ from mailfilter.files import shipped
 
 WORDNET = Path("/usr/share/wordnet")
 PREFIX_BYTES = 6  # cutting words short does about as well as a stemmer, in any language
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+(?:'[a-z]+)?")
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0eff"  # \w leaves out accents and vowel signs
+_WORD = re.compile(rf"[\u3040-\u9fff]|(?:[^\W_\u3040-\u9fff]+|[{_MARKS}])+(?:'[a-z]+)?")
+
+
+class WordLists(NamedTuple):
+    stop_words: list[str]
+    synonyms: dict[str, str]  # each word to the one that it counts as
 
 
 def split(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return _WORD.findall(text.lower().replace("’", "'"))
 
 
-def _lines(path: Path) -> list[list[str]]:
-    return [words for line in read_text(path).splitlines() if (words := split(line.partition("#")[0]))]
+def read_lists(model: Model) -> WordLists:
+    stop_words, synonyms = set[str](), dict[str, str]()
+    if model.stop_words:
+        path = shipped("rules") / "stop-words.txt" if model.stop_words == "english" else Path(model.stop_words)
+        stop_words = {word for line in _lines(path) for word in split(line)}
+    if model.thesaurus and model.thesaurus != "wordnet":
+        path = shipped("rules") / "synonyms.txt" if model.thesaurus == "synonyms" else Path(model.thesaurus)
+        for number, line in enumerate(_lines(path), 1):
+            entries = re.split("[,;]", line) if re.search("[,;]", line) else line.split()
+            if long := next((entry for entry in entries if len(split(entry)) > 1), None):
+                raise ConfigError(f"{path}, line {number}: {long.strip()!r} is more than one word. List single words.")
+            synonyms |= dict.fromkeys(words := split(line), "".join(words[:1]))
+    return WordLists(sorted(stop_words), synonyms)
+
+
+def _lines(path: Path) -> list[str]:
+    return [line.partition("#")[0] for line in unicodedata.normalize("NFKC", read_text(path)).splitlines()]
 
 
 @lru_cache(maxsize=4)
@@ -35,22 +58,16 @@ def wordnet_senses(part_of_speech: str) -> dict[str, tuple[str, int]]:
 
 
 class Wording:
-    def __init__(self, model: Model) -> None:
-        self.stop_words = frozenset[str]()
-        if model.stop_words:
-            path = shipped("rules") / "stop-words.txt" if model.stop_words == "english" else Path(model.stop_words)
-            self.stop_words = frozenset(word for line in _lines(path) for word in line)
-        self.synonyms: dict[str, str] = {}
+    def __init__(self, model: Model, lists: WordLists | None = None) -> None:
+        lists = lists or read_lists(model)
+        self.stop_words, self.synonyms = frozenset(lists.stop_words), lists.synonyms
         if model.thesaurus == "wordnet":
             senses = wordnet_senses("verb") | wordnet_senses("noun")
             first = {sense: word for word, (sense, _) in reversed(senses.items())}
             self.synonyms = {word: first[sense] for word, (sense, _) in senses.items() if len(word) > 2}
-        elif model.thesaurus:
-            path = shipped("rules") / "synonyms.txt" if model.thesaurus == "synonyms" else Path(model.thesaurus)
-            self.synonyms = {word: line[0] for line in _lines(path) for word in line}
         self._stem = _stemmer(model.stemming)
         # With nothing else to do, the hashing cuts the words short by itself, and much faster.
-        self.is_needed = bool(model.stop_words or model.thesaurus or model.stemming not in ("prefix", "none"))
+        self.is_needed = bool(self.stop_words or self.synonyms or model.stemming not in ("prefix", "none"))
 
     def words(self, text: str) -> list[str]:
         return self._stem([self.synonyms.get(word, word) for word in split(text) if word not in self.stop_words])

@@ -53,9 +53,7 @@ class MaildirDelivery:
     async def add(self, recipient: Recipient) -> Reply:
         name = recipient.account
         # In a listed domain, the Maildir is what shows that a recipient is real.
-        is_real = name and (
-            "@" not in name or name in self._gate.site.config.accounts or self._place.maildir(name).is_dir()
-        )
+        is_real = name and (not self._gate.site.config.makes(name) or self._place.maildir(name).is_dir())
         return OK if is_real else Reply(550, "5.1.1 No such recipient here")
 
     async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
@@ -122,7 +120,7 @@ def _tell_watcher(account: Account, extract: Extract, folders: list[str], key: s
         "", key, extract.mark, extract.identity, frozenset(), Origin.US, time.time(), task=JUDGE if waits else None
     )
     try:
-        with account.memory.database.writing(durable=False):
+        with account.memory.database.writing():
             account.copies.save(copy._replace(folder=folder) for folder in folders)
             account.decisions.set_action(extract.identity, "stayed" if folders == [INBOX] else "moved")
     except MailfilterError as error:
@@ -143,9 +141,7 @@ class Relay:
         return await self._hop.rcpt(recipient.address, recipient.parameters)
 
     async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
-        """After each transaction, the replies that are next in order: what the client has heard, it will not
-        send again.
-        """
+        """After each transaction, the replies that are next in order, so that a crash sends less again."""
         recipients = transaction.recipients
         accounts = list(dict.fromkeys(recipient.account for recipient in recipients))
         if len(accounts) == 1 or not self._personal:

@@ -27,20 +27,20 @@ class Bayes:
     def __init__(self, arrays: Arrays | None = None, plain: bool = False) -> None:
         """`plain` is the textbook's: every lesson counts 1, and the log odds are the prior plus the log ratios."""
         self.plain = plain
-        self._counts = np.zeros((len(VIEWS) << VIEW_BITS, 2), np.int32)  # ham, spam
-        self._pairs = self._counts.view(np.int64).ravel()  # one fetch gets both
+        self._pairs = np.zeros(0, np.int64)  # two int32, ham and spam, so that one fetch gets both
         self._totals = [[0, 0] for _ in VIEWS]
         self.lessons = [0, 0]
         self._table: NDArray[np.float32] | None = None  # every log ratio, for long spells without a lesson
         self._asked = 0
-        if arrays is not None:
+        if arrays is not None and arrays["totals"].any():
+            self._make_room()
             self._pairs[arrays["ids"]] = arrays["pairs"]
             *self._totals, self.lessons = arrays["totals"].tolist()
         self._scales = self._class_scales()
 
     @property
     def size(self) -> int:
-        return (self._counts.nbytes if any(self.lessons) else 0) + (0 if self._table is None else self._table.nbytes)
+        return self._pairs.nbytes + (0 if self._table is None else self._table.nbytes)
 
     @property
     def has_evidence(self) -> bool:
@@ -56,6 +56,8 @@ class Bayes:
 
     def log_ratios(self, features: Features) -> NDArray[np.float32]:
         """For each feature, r = ln((s + k) / (h + k)), then r·|r|^EMPHASIS."""
+        if not len(self._pairs):
+            return np.zeros(len(features.ids), np.float32)
         self._asked += len(features.ids)
         if self._table is None and self._asked > len(self._pairs):  # the work so far would have paid for all at once
             views = zip(np.split(self._pairs, len(VIEWS)), self._scales, strict=True)
@@ -107,7 +109,8 @@ class Bayes:
         return [round(UNIT * strength)] * len(VIEWS) if self.plain else surprise(scores, spam, strength)
 
     def add(self, features: Features, spam: bool, weights: Sequence[int], sign: int = 1) -> None:
-        column = self._counts[:, int(spam)]
+        self._make_room()
+        column = self._pairs.view(np.int32)[int(spam) :: 2]
         for view, weight in enumerate(weights):
             if weight:
                 ids = features.ids[features.bounds[view] : features.bounds[view + 1]].astype(np.intp)
@@ -116,6 +119,11 @@ class Bayes:
         self.lessons[spam] += sign
         self._table, self._asked = None, 0
         self._scales = self._class_scales()
+
+    def _make_room(self) -> None:
+        """Not before the first lesson, since a site may have thousands of accounts with none."""
+        if not len(self._pairs):
+            self._pairs = np.zeros(len(VIEWS) << VIEW_BITS, np.int64)
 
     def _class_scales(self) -> NDArray[np.int64]:
         """Two float32 for each view, packed like the counts. Ten times more of one class must not tilt the ratios."""

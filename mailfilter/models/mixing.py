@@ -26,33 +26,15 @@ VOTE, VOTE_SHARE, NEAREST, SURPRISES = range(15, 19)
 USE = slice(19, 23)
 
 # The weights that an account starts from, and last the score of "none of them". benchmarks/fit_mixing.py fits them.
-DEFAULTS = np.array(
-    [
-        0.5,
-        1.16,
-        1.16,
-        0.1,
-        2.91,
-        0.1,
-        0.38,
-        0.1,
-        0.1,
-        0.17,
-        0.1,
-        0.1,
-        0.1,
-        0.1,
-        0.1,
-        0.59,
-        0.1,
-        0.1,
-        0.1,
-        -0.46,
-        -0.96,
-        -0.71,
-        1.31,
-        -10.34,
-    ]
+DEFAULTS = np.concatenate(
+    (
+        [0.5, 1.16, 1.16, 0.1, 2.91],
+        [0.1, 0.38, 0.1, 0.1, 0.17],
+        [0.1, 0.1, 0.1, 0.1, 0.1],
+        [0.59, 0.1, 0.1, 0.1],
+        [-0.46, -0.96, -0.71, 1.31],
+        [-10.34],
+    )
 )
 
 # The plain form adds the centroid to the neighbours' similarities. The scale only turns that into a confidence.

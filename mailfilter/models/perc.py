@@ -210,18 +210,14 @@ class Perc:
 
     def weigh(self, message: Terms, ranking: Ranking, guess: Guess, folders: Class, strength: float) -> Filed:
         """The record of a lesson: `ranking` is the message's now, and `guess` what we thought when it came."""
-        votes = dict(
-            zip(
-                ranking.classes,
-                np.exp(_SHARPNESS * ranking.inputs[:, mixing.SURPRISES].clip(-5, 5).astype(float)).tolist(),
-                strict=True,
-            )
-        )
+        surprises = ranking.inputs[:, mixing.SURPRISES].clip(-5, 5).astype(float)
+        votes = dict(zip(ranking.classes, np.exp(_SHARPNESS * surprises).tolist(), strict=True))
         total = math.fsum(votes.values()) + 1
         own = votes.pop(folders, 0)
         rival = max(votes, key=votes.__getitem__, default=None)
         inputs = np.frombuffer(guess.inputs, np.float32).reshape(len(guess.classes), len(mixing.INPUTS))
         truth = guess.classes.index(folders) if folders in guess.classes else len(guess.classes)
+        adapted = mixing.adapted(self._usage.mixing, inputs, truth, strength * (not self._plain))
         return Filed(
             tick=self._usage.now + 1,
             terms=message.terms.astype("<u4").tobytes(),
@@ -230,9 +226,7 @@ class Perc:
             surprise=round(_FULL * strength * (1 - own / total)),
             rival=int(self.rows["tick"][self._latest[self._classes[rival]]]) if rival else 0,
             rival_surprise=round(_FULL * strength * votes[rival] / total) if rival else 0,
-            mixing=mixing.adapted(self._usage.mixing, inputs, truth, strength * (not self._plain))
-            .astype("<f4")
-            .tobytes(),
+            mixing=adapted.astype("<f4").tobytes(),
             confidence=guess.confidence,
             right=guess.folder in folders,
             guess=guess.folder,
@@ -274,18 +268,15 @@ class Perc:
         self._changed(-1)
 
     def record(self, length: int) -> tuple[Floats, Floats]:
-        """For each recent lesson: the confidence of the move that we would have made, or 0, and whether it was
-        right.
-        """
+        """For each recent lesson: our confidence in a move, or 0 for none, and whether it was right."""
         recent = self._live_tail(length)
         return self.rows["confidence"][recent], self.rows["right"][recent]
 
     def record_of(self, folder: int, length: int) -> tuple[Floats, NDArray[np.bool]]:
         """For each recent lesson: our confidence if we guessed this folder, else 0, and whether it lies there."""
         recent, holds = self._live_tail(length), np.array([folder in folders for folders in self._classes])
-        return self.rows["confidence"][recent] * (self.rows["guess"][recent] == folder), holds[
-            self.rows["kind"][recent]
-        ]
+        confidence = self.rows["confidence"][recent] * (self.rows["guess"][recent] == folder)
+        return confidence, holds[self.rows["kind"][recent]]
 
     def _changed(self, count: int) -> None:
         self._count += count

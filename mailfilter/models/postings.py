@@ -87,9 +87,8 @@ class Postings:
         return terms[lengths > 0], ends, entries
 
     def _spans(self, terms: Terms) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-        return self._ends.take(self._terms.searchsorted(terms)), self._ends.take(
-            self._terms.searchsorted(terms, "right")
-        )
+        first, last = self._terms.searchsorted(terms), self._terms.searchsorted(terms, "right")
+        return self._ends.take(first), self._ends.take(last)
 
     def _lists(self, terms: Terms) -> list[bytearray | memoryview]:
         starts, ends = ((offsets * _ENTRY_BYTES).tolist() for offsets in self._spans(terms))

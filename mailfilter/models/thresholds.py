@@ -24,7 +24,8 @@ def precise_cut(precision: float, confidence: NDArray[np.float64], right: NDArra
     wrong = 1 - right
     order = (-confidence).argsort(kind="stable")
     allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
-    good = np.flatnonzero(wrong[order].cumsum() <= allowed)
+    is_end = np.diff(confidence[order], append=-np.inf) < 0  # a cut cannot part equal scores
+    good = np.flatnonzero((wrong[order].cumsum() <= allowed) & is_end)
     return float(confidence[order[good[-1]]]) if len(good) else float("inf")
 
 

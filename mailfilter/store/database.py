@@ -26,6 +26,9 @@ class Database(Protocol):
     def claim(self, name: str) -> AbstractContextManager[Callable[[], bool] | None]:
         """Be the one process that does a job. Gives None if another is, else a test of whether we still are."""
 
+    def scrub(self) -> None:
+        """Leave no trace on disk of what was deleted, as far as a client can see to that."""
+
     def damage(self) -> list[str]: ...
 
     def close(self) -> None:

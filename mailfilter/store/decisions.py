@@ -14,7 +14,7 @@ class StoredDecision(NamedTuple):
     log_odds: float
     folder: str | None
     confidence: float
-    guess: str | None  # the likeliest folder, sure enough or not
+    guess: str | None  # where it would have gone if it had been sure enough
     rule: str | None
     action: str  # what became of the message, such as "moved"
     sender: str
@@ -27,7 +27,8 @@ class StoredDecision(NamedTuple):
 
 _ELSEWHERE = "truth IS NOT NULL AND truth <> 'ham' AND truth <> {}"
 _WOULD_JUNK = "(rule IS NULL AND log_odds > ? OR rule IS NOT NULL AND verdict = 'spam')"
-_WOULD_FILE = "verdict = 'ham' AND guess IS NOT NULL AND confidence >= ?"
+_WOULD_FILE = "(verdict = 'ham' OR folder IS NOT NULL) AND guess IS NOT NULL AND confidence >= ?"
+_HAS_WORD = " OR ".join(f"lower({name}) LIKE lower(?) ESCAPE '!'" for name in ("subject", "sender", "folder"))
 _TALLIES = {
     "messages": "1 = 1",
     "caught": "verdict = 'spam'",
@@ -70,11 +71,7 @@ class Decisions:
         if verdict:
             conditions, values = [*conditions, "verdict = ?"], [*values, verdict]
         for word in text.split()[:5]:
-            conditions.append(
-                " OR ".join(f"lower({name}) LIKE lower(?) ESCAPE '!'" for name in ("subject", "sender", "folder")).join(
-                    "()"
-                )
-            )
+            conditions.append(f"({_HAS_WORD})")
             values += ["%" + re.sub("([!%_])", r"!\1", word) + "%"] * 3
         return self._where(f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", *values, limit)
 
@@ -98,6 +95,9 @@ class Decisions:
     def find(self, identity: str) -> StoredDecision | None:
         """The latest on this message."""
         return max(self._where("identity = ?", identity), key=lambda decision: decision.id, default=None)
+
+    def identities(self) -> set[str]:
+        return {row[0] for row in self._db.query("SELECT identity FROM decisions WHERE account = ?", self._account)}
 
     def starting_with(self, prefix: str) -> list[StoredDecision]:
         return self._where("identity >= ? AND identity < ? LIMIT 100", prefix, prefix + "g")

@@ -16,7 +16,6 @@ class Head(NamedTuple):
     horizon: int = 0
     names: int = 0
     epoch: str = ""
-    recipe: str = ""
 
 
 class StoredLesson(NamedTuple):
@@ -57,8 +56,12 @@ class Lessons:
         self._account = account
 
     def head(self) -> Head:
-        rows = self._db.query("SELECT head, horizon, names, epoch, recipe FROM accounts WHERE name = ?", self._account)
+        rows = self._db.query("SELECT head, horizon, names, epoch FROM accounts WHERE name = ?", self._account)
         return Head(*rows[0]) if rows else Head()
+
+    def recipe(self) -> str:
+        rows = self._db.query("SELECT recipe FROM accounts WHERE name = ?", self._account)
+        return str(rows[0][0]) if rows else ""
 
     def open(self, recipe: str) -> None:
         """Make the account, if this is the first that the ledger hears of it."""
@@ -117,6 +120,9 @@ class Lessons:
         sql = "UPDATE lessons SET place = NULL, record = NULL WHERE account = ? AND ended IS NOT NULL"
         self._db.query(sql, self._account)
 
+    def has_expired(self) -> bool:
+        return bool(self._where("ended IS NOT NULL AND keep_until < ? LIMIT 1", time.time()))
+
     def purge(self, up_to: int) -> None:
         """Erase what had ended by the time of a snapshot."""
         sql = "DELETE FROM lessons WHERE account = ? AND ended <= ? AND keep_until < ? RETURNING ended"
@@ -142,11 +148,8 @@ class Lessons:
         return self._where("ended IS NULL AND id < ? ORDER BY id DESC LIMIT ?", before, limit)
 
     def last_learned(self, limit: int) -> list[int]:
-        sql = (
-            "SELECT id FROM lessons WHERE account = ? AND ended IS NULL AND place IS NOT NULL ORDER BY place"
-            " DESC LIMIT ?"
-        )
-        return [number for (number,) in self._db.query(sql, self._account, limit)]
+        sql = "SELECT id FROM lessons WHERE account = ? AND ended IS NULL AND place IS NOT NULL"
+        return [number for (number,) in self._db.query(f"{sql} ORDER BY place DESC LIMIT ?", self._account, limit)]
 
     def added_since(self, head: int) -> list[int]:
         """The ids, in the order of learning."""

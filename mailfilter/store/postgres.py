@@ -29,10 +29,9 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 8000,
 }
-_SESSION = (
-    "SET tcp_keepalives_idle = 6; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3; SET"
-    " tcp_user_timeout = 15000"
-)
+_SESSION = """
+    SET tcp_keepalives_idle = 6; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 3;
+    SET tcp_user_timeout = 15000"""
 
 
 def _key(name: str) -> int:
@@ -50,15 +49,15 @@ class Postgres:
         self._migrate()
 
     def query(self, sql: str, *values: object) -> list[Row]:
-        for last_try in (self._in_transaction, True):  # a connection may have died idle, with a restart of the server
-            try:
-                with self._explained():
-                    cursor = self._connection().execute(sql.replace("?", "%s"), values or None)
-                    return cursor.fetchall() if cursor.description else []
-            except LedgerAway:
-                if last_try:
-                    raise
-        raise AssertionError("the last try returns or raises")
+        def once() -> list[Row]:
+            with self._explained():
+                cursor = self._connection().execute(sql.replace("?", "%s"), values or None)
+                return cursor.fetchall() if cursor.description else []
+
+        if not self._in_transaction:
+            with suppress(LedgerAway):  # the connection may have died idle, with a restart of the server
+                return once()
+        return once()
 
     def each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._explained():
@@ -92,6 +91,9 @@ class Postgres:
             self._local.pinned = None
             with suppress(psycopg.Error):
                 connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
+
+    def scrub(self) -> None:
+        """The server's own vacuum reuses the space in time."""
 
     def damage(self) -> list[str]:
         """The server looks after its own pages."""

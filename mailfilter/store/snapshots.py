@@ -10,9 +10,8 @@ from mailfilter.files import make_private_folder, write_atomically
 from mailfilter.models.table import Arrays
 
 _ALIGNMENT = 8
-_Contents = tuple[
-    str, int, list[tuple[str, str, list[int]]]
-]  # the tag, the head, and each array's name, type and shape
+# The tag, the head, and each array's name, type and shape.
+_Contents = tuple[str, int, list[tuple[str, str, list[int]]]]
 
 
 def save(path: Path, tag: str, head: int, arrays: Arrays) -> None:

@@ -98,6 +98,9 @@ class Sqlite:
                 held = False
             yield (lambda: True) if held else None
 
+    def scrub(self) -> None:
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def damage(self) -> list[str]:
         return [row[0] for row in self.query("PRAGMA quick_check(3)") if row[0] != "ok"]
 

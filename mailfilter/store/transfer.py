@@ -4,16 +4,12 @@ import os
 from collections.abc import Iterator
 
 from mailfilter.store.database import Database, Row
+from mailfilter.store.decisions import StoredDecision
+from mailfilter.store.lessons import StoredLesson
 
 _PAGE = 500
-_LESSON = (
-    "id, identity, spam, folders, inferred, batch, taught_at, sent_at, replaced, place, record, worth, ended,"
-    " keep_until"
-)
-_DECISION = (
-    "identity, at, via, verdict, log_odds, folder, confidence, guess, rule, action, sender, subject, truth,"
-    " rescued, corrected"
-)
+_LESSON = ", ".join((*StoredLesson._fields, "ended", "keep_until"))
+_DECISION = ", ".join(StoredDecision._fields[:-1])
 # Every table that has an account, and its other columns but a serial id. A test holds this to the schema.
 TABLES = {
     "folders": "number, name, gone",
@@ -51,18 +47,9 @@ def _pages(source: Database, table: str, columns: str, account: str) -> Iterator
 def copy_account(source: Database, name: str, target: Database, new_name: str, without: tuple[str, ...] = ()) -> None:
     """All or nothing. The lessons keep their records, so the scores are the same."""
     with source.reading(), target.writing(new_name):
-        for head, horizon, names, recipe in source.query(
-            "SELECT head, horizon, names, recipe FROM accounts WHERE name = ?", name
-        ):
-            target.query(
-                "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?)",
-                new_name,
-                head,
-                horizon,
-                names,
-                os.urandom(8).hex(),
-                recipe,
-            )
+        for kept in source.query("SELECT head, horizon, names, recipe FROM accounts WHERE name = ?", name):
+            sql = "INSERT INTO accounts (name, epoch, head, horizon, names, recipe) VALUES (?, ?, ?, ?, ?, ?)"
+            target.query(sql, new_name, os.urandom(8).hex(), *kept)
         for table, columns in TABLES.items():
             insert = f"INSERT INTO {table} (account, {columns}) VALUES (?{', ?' * len(columns.split())})"
             if table == "decisions":

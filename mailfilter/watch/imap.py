@@ -179,9 +179,8 @@ class ImapMailbox:
             answer = self._select(INBOX)
             modseq = answer.get(b"HIGHESTMODSEQ", 0) if self._condstore else 0
             return str(answer[b"UIDVALIDITY"]), _Status(answer[b"EXISTS"], answer.get(b"UIDNEXT", 0), modseq)
-        if (
-            self._selected and self._selected[0] == folder
-        ):  # STATUS of the selected folder may be stale (RFC 3501, 6.3.10)
+        # STATUS of the selected folder may be stale (RFC 3501, 6.3.10).
+        if self._selected and self._selected[0] == folder:
             self._select(INBOX)
         items = ["MESSAGES", "UIDNEXT", "UIDVALIDITY", "HIGHESTMODSEQ" if self._condstore else "UNSEEN"]
         answer = self._client.folder_status(self._wire_names[folder], items)

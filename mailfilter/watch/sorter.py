@@ -57,16 +57,8 @@ class Sorter:
                 others = [each for each in self._copies.with_mark(copy.mark) if not each.gone and each != copy]
                 same = [each for each in others if each.identity in (copy.identity, "")]
                 taken = any(each.origin is Origin.PERSON and each.since > copy.since for each in same)
-                self._carry_out(
-                    copy,
-                    []
-                    if taken
-                    else [
-                        name
-                        for name in folders
-                        if all((each.folder, each.since) != (name, copy.since) for each in same)
-                    ],
-                )
+                reached = {each.folder for each in same if each.since == copy.since}
+                self._carry_out(copy, [] if taken else [name for name in folders if name not in reached])
 
     def run_errands(self) -> None:
         for errand in self._copies.errands():

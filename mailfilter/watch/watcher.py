@@ -13,7 +13,7 @@ from mailfilter.config.schema import Config
 from mailfilter.engine.account import Account
 from mailfilter.engine.mailbox_state import NOTE, Cursor
 from mailfilter.engine.site import Site
-from mailfilter.errors import LoginRefused, MailfilterError
+from mailfilter.errors import LedgerAway, LoginRefused, MailfilterError
 from mailfilter.mail.roles import INBOX
 from mailfilter.watch.mailbox import Mailbox
 from mailfilter.watch.maildir import MaildirMailbox
@@ -27,6 +27,7 @@ STATE = NOTE + "state"
 WATCHING = "watching"
 _SHORTEST_PAUSE = 2.0  # seconds between rounds
 _PAUSE_FACTOR = 30  # times what a round took, so that a slow or large mailbox is asked less often
+_STANDBY_PAUSE = 5.0  # seconds between tries at a mailbox that another process watches
 _INBOX_EVERY = 0.5  # seconds; a long round looks at the inbox in between
 _LONGEST_BACKOFF = 300
 _REFUSED_PAUSE = 300  # seconds between looks at whether the secret has changed
@@ -34,13 +35,19 @@ _REFUSED_RETRY = 6 * 3600  # seconds until the same secret is tried again
 
 
 def watched(config: Config, name: str) -> Place | None:
-    """What the account says, else the Maildir that a listener delivers its mail into."""
+    """What the account says, else the Maildir that its mail is delivered into."""
     account = config.account(name)
     if account.watch:
         return watched_place(account.watch)
+    if config.watch.maildirs and config.makes(name):
+        return Place("maildir", path=config.watch.maildirs)
     for listener in config.listen:
         place = delivery_place(listener.deliver) if listener.deliver else None
-        if place and place.scheme == "maildir" and (account.addresses or listener.account == name):
+        if (
+            place
+            and place.scheme == "maildir"
+            and (account.addresses or listener.account == name or config.makes(name))
+        ):
             return place
     return None
 
@@ -51,6 +58,17 @@ def connect(account: Account, place: Place, secret: str | None = None) -> Mailbo
     from mailfilter.watch import imap, login
 
     return imap.ImapMailbox(login.log_in(place, account.settings, secret or login.read_secret(account.settings)))
+
+
+def pause_after(seconds: float, config: Config) -> float:
+    return min(max(_PAUSE_FACTOR * seconds, _SHORTEST_PAUSE), config.watch.interval)
+
+
+def note_state(account: Account, state: str, bug: Exception | None) -> None:
+    level = logging.INFO if state == WATCHING else logging.ERROR
+    log.log(level, f"watcher account={account.name} state={journal.quoted(state, 400)}", exc_info=bug)
+    with suppress(MailfilterError):
+        account.copies.save([], cursors={STATE: Cursor(journal.printable(state[:400]), str(time.time()))})
 
 
 class Rounds:
@@ -112,9 +130,10 @@ class Watcher(threading.Thread):
                     self.stands_by = not still_ours
                     if still_ours:
                         self._watch(still_ours)
-                pause = _REFUSED_PAUSE if self.is_refused else _SHORTEST_PAUSE
+                pause = _REFUSED_PAUSE if self.is_refused else _STANDBY_PAUSE
             except Exception as error:
                 backoff = 0.5 if self.last_round != before else min(2 * backoff, _LONGEST_BACKOFF)
+                backoff = min(backoff, _STANDBY_PAUSE) if isinstance(error, LedgerAway) else backoff
                 pause = _REFUSED_PAUSE if isinstance(error, LoginRefused) else backoff
                 journal.count("failures", "watcher")
                 self._report(str(error) or type(error).__name__, None if isinstance(error, FAILURES) else error)
@@ -135,8 +154,7 @@ class Watcher(threading.Thread):
                 self._report(WATCHING)
                 self.tried.set()
                 if not busy:
-                    pause = max(_PAUSE_FACTOR * (time.monotonic() - started), _SHORTEST_PAUSE)
-                    mailbox.wait(min(pause, self.account.config.watch.interval), self._is_wanted)
+                    mailbox.wait(pause_after(time.monotonic() - started, self._site.config), self._is_wanted)
 
     def _is_wanted(self) -> bool:
         return self._stopping.is_set() or bool(self.account.copies.errands(1))
@@ -160,7 +178,4 @@ class Watcher(threading.Thread):
         """Each state is logged once, however long it lasts."""
         if state != self.state:
             self.state = state
-            level = logging.INFO if state == WATCHING else logging.ERROR
-            log.log(level, f"watcher account={self._account_name} state={journal.quoted(state, 400)}", exc_info=bug)
-            with suppress(MailfilterError):
-                self.account.copies.save([], cursors={STATE: Cursor(journal.printable(state[:400]), str(time.time()))})
+            note_state(self.account, state, bug)

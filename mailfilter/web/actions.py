@@ -1,6 +1,7 @@
 """What a signed-in person can see and do. The pages and the API both call these, and so cannot drift apart."""
 
 import math
+import re
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -26,12 +27,14 @@ Given = Mapping[str, Any]
 PAGE = 30
 _REVIEW = 12
 _WORD_LESSONS = 1000
+_UNFIT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_CHARSET = re.compile(r"""(?i)(?<=charset=)["']?[\w-]+["']?""")
 _counting_words = threading.Lock()  # one at a time, so that mail keeps its share of the processor
 
 
 def _text(given: Given, name: str) -> str:
     value = given.get(name) or ""
-    if not isinstance(value, str) or not value.isprintable() or len(value) > 500:
+    if not isinstance(value, str) or len(value) > 500 or _UNFIT.search(value):
         raise HTTPException(400, f"{name} must be one short line of text.")
     return value.strip()
 
@@ -39,7 +42,7 @@ def _text(given: Given, name: str) -> str:
 def _number(given: Given, name: str, default: float, low: float, high: float) -> float:
     try:
         value = float(given.get(name) or default)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         value = math.nan
     if not low <= value <= high:
         raise HTTPException(400, f"{name} must be a number from {low:g} to {high:g}.")
@@ -61,9 +64,21 @@ def folder_names(account: Account) -> list[str]:
     )
 
 
+def _target(account: Account, given: Given) -> str:
+    """The folder that was named, if any. Where a watcher knows the mailbox's folders, it has to be one of them."""
+    folder = canonical(_text(given, "folder"))
+    account.check_folders((folder,) if folder else ())
+    seen = account.copies.cursors()
+    if folder and INBOX in seen and folder not in seen:
+        raise HTTPException(400, f"The mailbox has no folder {folder}. Make it in your mail client first.")
+    return folder
+
+
 def decisions(account: Account, given: Given) -> Fields:
     before = int(_number(given, "before", 2**53, 0, 2**53))
-    found = account.decisions.search(_text(given, "q"), _text(given, "verdict"), before, PAGE + 1)
+    if (verdict := _text(given, "verdict")) not in ("", "spam", "unsure", "ham"):
+        raise HTTPException(400, "verdict must be spam, unsure or ham.")
+    found = account.decisions.search(_text(given, "q"), verdict, before, PAGE + 1)
     return {
         "decisions": [history.as_fields(each) for each in found[:PAGE]],
         "next": found[PAGE - 1].id if found[PAGE:] else None,
@@ -91,15 +106,16 @@ def why(account: Account, given: Given) -> Fields:
 def try_message(account: Account, given: Given) -> Fields:
     if not isinstance(text := given.get("message"), str) or not text.strip():
         raise HTTPException(400, "Paste a message, with its headers if you have them.")
+    if not text.isascii():  # whatever charset it names, it was decoded before it was pasted
+        text = _CHARSET.sub("utf-8", text)
     return _explained(account, read(text.encode(errors="replace")))
 
 
 def correct(account: Account, given: Given) -> Fields:
-    extract, folder, verdict = _recalled(account, given), canonical(_text(given, "folder")), _text(given, "verdict")
+    extract, folder, verdict = _recalled(account, given), _target(account, given), _text(given, "verdict")
     if (verdict, bool(folder)) not in (("spam", False), ("ham", False), ("ham", True), ("", True)):
         raise HTTPException(400, "Give a verdict of spam or ham, or a folder.")
     labels, then = Labels(verdict == "spam", (folder,) * bool(folder)), account.decisions.find(extract.identity)
-    account.check_folders(labels.folders)
     old = account.taught(extract.identity)
     was_junked = old.spam if old else bool(then and then.verdict == "spam")
     account.teach(extract, labels)
@@ -155,7 +171,7 @@ def rules(account: Account, given: Given) -> Fields:
 
 
 def add_rule(account: Account, given: Given) -> Fields:
-    extract, kind, folder = _recalled(account, given), _text(given, "kind"), canonical(_text(given, "folder"))
+    extract, kind, folder = _recalled(account, given), _text(given, "kind"), _target(account, given)
     by, sender = _text(given, "by") or "sender", extract.sender
     conditions = {
         "sender": {"sender": sender},
@@ -172,7 +188,6 @@ def add_rule(account: Account, given: Given) -> Fields:
         )
     rule: Fields = dict(conditions[by])
     if kind == "file":
-        account.check_folders((folder,))
         rule["folder"] = folder
     elif kind == "allow" and (by == "list" or not account.config.mail.authserv_ids):
         rule["unauthenticated"] = True
@@ -181,6 +196,10 @@ def add_rule(account: Account, given: Given) -> Fields:
 
 
 def remove_rule(account: Account, given: Given) -> Fields:
+    number = _number(given, "id", 0, 1, 2**53)
     with account.memory.changing():
-        account.memory.lessons.remove_rule(int(_number(given, "id", 0, 1, 2**53)))
+        exists = any(number == own for own, *_ in account.memory.rules)
+        account.memory.lessons.remove_rule(int(number))
+    if not exists:
+        raise HTTPException(404, "There is no such rule.")
     return rules(account, given)

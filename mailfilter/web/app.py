@@ -64,7 +64,18 @@ _PAGES: tuple[tuple[str, str, Action, str], ...] = (
 )
 _OWN_PAGE = re.compile(r"/(?:[a-z]+(?:/[0-9a-f]+)?)?(?:\?[\w=&%+.~-]*)?", re.ASCII)
 _CONNECTIONS = 64
+_REQUEST_SECONDS = 30
 _AT_ONCE = 2  # actions; more would only take the processor from mail
+
+
+class _Session(H11Protocol):
+    """uvicorn waits for a first request for ever, so silent clients could take up every connection."""
+
+    seconds: float
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.loop.call_later(self.seconds, transport.abort)
 
 
 class Console:
@@ -88,7 +99,9 @@ class Console:
         self._state = ServerState()
 
     def session(self) -> asyncio.Protocol:
-        return H11Protocol(self._config, self._state, {})
+        session = _Session(self._config, self._state, {})
+        session.seconds = min(self._site.config.limits.idle_seconds, _REQUEST_SECONDS)
+        return session
 
     def _api(self, action: Action) -> Endpoint:
         async def endpoint(request: Request) -> Response:

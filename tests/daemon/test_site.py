@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
 import signal
 import smtplib
 import threading
+import time
 import urllib.request
 from contextlib import closing, suppress
 
 import pytest
 
-from mailfilter.engine import history, training
+from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.explain import explain
 from mailfilter.engine.site import Site
 from mailfilter.engine.values import Labels
@@ -87,6 +89,46 @@ def test_accounts_are_made_by_real_deliveries_alone(home):
     assert [path.name for path in (home.path / "mail").iterdir()] == ["kim@example.org"]
 
 
+@pytest.mark.usefixtures("either_ledger")
+def test_accounts_with_no_entry_learn_from_moves_in_their_maildirs(home, open_account):
+    roots = [maildir.create(home.path / f"mail/example.org/{name}") for name in ("kim", "lee")]
+    daemon = home.serve('domains = ["example.org"]\n' + listener("smtp", "maildir:mail/{domain}/{user}"))
+    raw = send(daemon.port("smtp"), arriving("choir"), ["kim@example.org", "lee@example.org"])
+    drag(roots[0], raw, "Choir")
+    kim, lee = open_account("kim@example.org"), open_account("lee@example.org")
+    assert eventually(lambda: kim.taught(read(raw).identity)) == Labels(False, ("Choir",))
+    assert lee.taught(read(raw).identity) is None
+
+
+def test_maildirs_that_another_program_delivers_into_are_watched_too(home, open_account):
+    root = maildir.create(home.path / "mail/kim@example.org")
+    config = 'domains = ["example.org"]\n[watch]\nmaildirs = "mail/{account}"\n' + listener("spamd")
+    kim = open_account("kim@example.org", config)
+    maildir.deliver(root, "1", [raw := home.run("--account", kim.name, "filter", stdin=arriving("prize")).stdout])
+    home.serve().wait_for('state="watching"')
+    drag(root, raw, "Junk")
+    assert eventually(lambda: kim.taught(read(raw).identity)) == Labels(True)
+
+
+def test_a_budget_below_two_models_spoils_neither(trained, open_account):
+    trained.run("train", "--site", SAMPLE)
+    ann, probe = open_account(config="[limits]\nmodel_bytes = 1"), read(arriving("choir-again"))
+    for number in range(60):
+        ann.teach(probe, Labels(number % 2 == 0))
+    before = ann.judge(probe).decision
+    shutil.rmtree(trained.state / "snapshots")
+    assert open_account(config="").judge(probe).decision == before
+
+
+def test_replaced_lessons_expire_though_the_account_is_not_loaded(ann, open_account, monkeypatch):
+    mail, later = read(arriving("choir")), time.time() + 31 * 86400
+    for spam in (True, False):
+        ann.teach(mail, Labels(spam))
+    monkeypatch.setattr(time, "time", lambda: later)
+    forgetting.prune(open_account())
+    assert ann.memory.database.query("SELECT count(*) FROM lessons WHERE ended IS NOT NULL") == [(0,)]
+
+
 def test_models_leave_memory_under_the_budget_and_come_back_the_same(home):
     home.config.write_text("[limits]\nmodel_bytes = 40_000_000")
     site, probe, first = Site.open(home.config, home.state), read(arriving("order")), []
@@ -107,6 +149,7 @@ def test_an_account_is_exported_erased_wholly_and_imported(trained, ann):
     tables = [*transfer.TABLES, "accounts", "decision_samples"]
     assert {ann.memory.database.query(f"SELECT count(*) FROM {table}")[0][0] for table in tables} == {0}
     assert (list(trained.state.glob("snapshots/*")), verdict(ann, "prize")) == ([], "ham")
+    assert not any(read(raw).subject.encode() in file.read_bytes() for file in trained.state.glob("ledger*"))
     trained.run("accounts", "import", "anna", trained.path / "ann.export")
     trained.run("accounts", "import", "anna", trained.path / "ann.export", status=os.EX_USAGE)
     assert (trained.json("check", "--account", "anna", stdin=raw), trained.json("log", "--account", "anna")) == before
@@ -207,7 +250,11 @@ def test_one_node_watches_and_the_other_takes_over(home, nodes):
 def test_while_the_database_is_away_mail_is_judged_and_no_move_is_forgotten(home, nodes):
     server, first, _, account = nodes
     raw = send(first.port("smtp"), arriving("choir"))
+    before = account.judge(probe := read(arriving("order"))).decision
+    account.memory.save(0)
+    account.memory.unload()
     server.stop()
+    assert account.judge(probe).decision == before
     drag(home.path / "mail", raw, "Work")
     spam = send(first.port("smtp"), arriving("prize"))
     assert [

@@ -40,6 +40,7 @@ def test_the_default_table_and_its_report(home):
             2,
         ),
         ("--preset authors", 1),
+        ("--learner bayes --learner svm --learner knn --k 3 --k 5", 4),
     ],
 )
 def test_combinations(home, options, count):
@@ -61,6 +62,25 @@ def test_combinations(home, options, count):
 )
 def test_a_combination_that_makes_no_sense_is_a_clear_message(home, options, complaint):
     assert complaint in home.text("compare", SAMPLE, *options.split(), status=os.EX_USAGE)
+
+
+def test_a_failed_run_leaves_the_old_report(home):
+    (report := home.path / "report.html").write_text("old")
+    assert "give a number" in home.text("compare", SAMPLE, "--html", report, "--beta", "nan", status=os.EX_USAGE)
+    assert report.read_text() == "old"
+
+
+def test_test_mail_is_not_trained_on(home):
+    done = home.run("compare", SAMPLE, "--test", SAMPLE / "Travel.mbox", "--learner", "knn", "--json")
+    assert (b"not trained on" in done.stderr, json.loads(done.stdout)[0]["micro_f1"]) == (True, 0)
+
+
+def test_costs_set_the_binary_cut(home):
+    [cautious], [eager] = (
+        home.json("compare", SAMPLE, "--learner", "bayes", "--positive", "spam", "--costs", costs)[0]
+        for costs in ("1e30,1", "1,1e30")
+    )
+    assert (cautious["micro_recall"], eager["micro_recall"]) == (0, 1)
 
 
 def test_a_missing_extra_is_a_clear_message(home):
@@ -100,6 +120,14 @@ def test_changing_a_setting_is_as_if_it_had_always_been_so(ann, open_account, na
     assert changed.judge(PROBES[0]).ranked[0][0] == "Receipts"
 
 
+def test_the_ledger_has_the_word_lists_that_it_was_learned_with(trained, open_account):
+    (words := trained.path / "words.txt").write_text("order\nyour")
+    before = scores(open_account(config='[model]\nstop_words = "words.txt"'))
+    words.unlink()
+    del trained.env["MAILFILTER_CONFIG"]
+    assert trained.json("check", stdin=arriving("order"))[0]["confidence"] == pytest.approx(before[0][1][0][1])
+
+
 def test_sighup_learns_again_and_a_command_with_no_config_leaves_it_so(trained):
     daemon = trained.serve(listener("spamd") + ANN)
     del trained.env["MAILFILTER_CONFIG"]
@@ -136,6 +164,8 @@ def test_tune_proposes_only_what_wins_beyond_noise(trained):
     assert "Nothing wins beyond noise" in trained.text("tune", "--limit", 100)
     trained.config.write_text("[model]\nmin_df = 999")
     assert "[model]\nmin_df = " in trained.text("tune", "--limit", 100)
+    trained.config.write_text("[accounts.ann.model]\nmin_df = 999")
+    assert '[accounts."ann".model]\nmin_df = ' in trained.text("tune", "--limit", 100)
 
 
 def test_terms(trained):

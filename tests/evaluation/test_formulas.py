@@ -9,10 +9,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from mailfilter.config.schema import Costs, Folders, Model
 from mailfilter.engine.knowledge import Studied
 from mailfilter.engine.values import Sample
+from mailfilter.errors import ConfigError
 from mailfilter.evaluation import dataset, experiment, learners, measures, representation
 from mailfilter.evaluation.measures import Contingency
 from mailfilter.evaluation.representation import Representation, Vectoriser
-from mailfilter.features.wording import WORDNET, Wording
+from mailfilter.features.wording import WORDNET, Wording, split
 from mailfilter.mail.extract import Extract
 from mailfilter.models import thresholds, weighting
 from tests.support.servers import require_file
@@ -115,6 +116,18 @@ def test_stop_words_a_thesaurus_and_stemming():
     assert wording.words("The Bills are running") == ["invoic", "run"]
 
 
+def test_words_keep_their_vowel_signs_and_apostrophes():
+    assert split("हिन्दी। Don’t") == ["हिन्दी", "don't"]
+
+
+def test_a_thesaurus_takes_single_words(tmp_path):
+    (path := tmp_path / "synonyms").write_text("Hotel, inn\n")
+    assert Wording(Model(thesaurus=str(path))).words("inn") == ["hotel"]
+    path.write_text("# lodging\nhotel, bed and breakfast\n")
+    with pytest.raises(ConfigError, match="line 2: 'bed and breakfast'"):
+        Wording(Model(thesaurus=str(path)))
+
+
 @pytest.mark.parametrize("construct", [("lsi", 2), ("clusters", 2)])
 def test_construction_brings_words_of_one_class_together(construct):
     train, truths = (
@@ -162,6 +175,9 @@ def test_thresholds():
     scores, truths = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4]), np.array([1, 1, 0, 1, 0, 0], bool)
     assert (thresholds.best_f1_cut(scores, truths), thresholds.proportional_cut(scores, truths)) == (0.6, 0.7)
     assert thresholds.precise_cut(0.9, scores, truths * 1.0) == 0.8
+    assert thresholds.precise_cut(0.9, np.array([0.9, 0.8, 0.8]), np.array([1.0, 1, 0])) == 0.9
+    cuts = [experiment.cheapest_cut(scores, truths, costs) for costs in (Costs(5, 1), Costs(1, 5))]
+    assert cuts == pytest.approx([0.75, 0.55])
 
     def chosen(**settings):
         return experiment.choose(

@@ -1,9 +1,10 @@
 import re
+import socket
 
 import pytest
 
 from mailfilter.web.app import API
-from tests.support.dialogue import delivered
+from tests.support.dialogue import delivered, listener
 from tests.support.mail import arriving, eventually, message
 from tests.support.programs import REPOSITORY
 
@@ -41,7 +42,9 @@ def test_search_and_paging(console):
     assert [
         len(console.api(token, "GET", f"/api/decisions?q={q}")["decisions"]) for q in ("%25", "note+34", "'--", "_")
     ] == [17, 1, 0, 0]
-    console.api(token, "GET", "/api/decisions?before=nan", 400)
+    assert len(console.api(token, "GET", "/api/decisions?q=note%C2%A034")["decisions"]) == 1
+    for query in ("before=nan", "verdict=junk", "q=%00"):
+        console.api(token, "GET", f"/api/decisions?{query}", 400)
 
 
 @pytest.mark.usefixtures("either_ledger")
@@ -52,7 +55,8 @@ def test_a_correction_teaches_moves_and_shows_in_the_figures(console):
     _, order, prize = console.api(token, "GET", "/api/decisions")["decisions"]
     assert console.api(token, "POST", f"/api/decisions/{prize['id']}", verdict="ham")["moving"]
     console.api(token, "POST", f"/api/decisions/{order['id']}", folder="Work")
-    console.api(token, "POST", f"/api/decisions/{order['id']}", 400, folder="Trash")
+    for folder in ("Trash", "Wrok", "Work/../x"):
+        console.api(token, "POST", f"/api/decisions/{order['id']}", 400, folder=folder)
     assert eventually(lambda: sorted(folder for folder, _ in delivered(console.root)) == ["INBOX", "Travel", "Work"])
     stats = console.api(token, "GET", "/api/stats")
     assert [stats["totals"][name] for name in ("caught", "rescued", "filed", "corrected", "would_junk_ham")] == [
@@ -89,11 +93,22 @@ def test_rules_from_a_message_apply_until_they_are_removed(console):
     [rule] = console.api(token, "POST", "/api/rules", id=decision["id"], kind="file", by="domain", folder="Work")[
         "rules"
     ]
-    console.api(bob, "DELETE", f"/api/rules/{rule['id']}")
+    console.api(bob, "DELETE", f"/api/rules/{rule['id']}", 404)
     other = message(sender="kim@example.net").decode()
     assert console.api(token, "POST", "/api/try", message=other)["decision"]["folder"] == "Work"
     console.api(token, "DELETE", f"/api/rules/{rule['id']}")
     assert console.api(token, "POST", "/api/try", message=other)["decision"]["rule"] is None
+
+
+def test_pasted_text_is_not_decoded_a_second_time(console):
+    pasted = message(body="Grüße", extra='Content-Type: text/plain; charset="iso-8859-1"\n').decode()
+    assert console.api(console.token(), "POST", "/api/try", message=pasted)["text"] == "Grüße"
+
+
+def test_a_silent_client_is_hung_up_on(home):
+    port = home.serve("[limits]\nidle_seconds = 0.2\n" + listener("http")).port("http")
+    with socket.create_connection(("127.0.0.1", port), 30) as silent:
+        assert silent.recv(1) == b""
 
 
 def test_review_has_the_doubtful_until_they_are_answered(console):
@@ -117,8 +132,8 @@ def test_hosts_forms_redirects_and_uploads_are_checked(console):
     form = re.search(r'name="form" value="(\w+)"', page)[1]
     assert [
         console.ask("POST", "/remove-rule", f"id=1&form={each}", **cookie)[0] for each in ("", "é".encode().hex(), form)
-    ] == [403, 403, 303]
-    assert console.ask("POST", "/remove-rule", f"id=1&form={form}&back=//elsewhere.example", **cookie)[2][
+    ] == [403, 403, 404]
+    assert console.ask("POST", "/sign-out", f"form={form}&back=//elsewhere.example", **cookie)[2][
         "Location"
     ].startswith("/?")
     console.api(token, "POST", "/api/try", 413, message="x" * 1_100_000)

@@ -109,4 +109,5 @@ def test_the_demo_leaves_a_console_where_a_message_can_be_tried(page):
             expect(page.locator("dl .tag")).to_have_text("spam")
         finally:
             demo.terminate()
+            demo.communicate()
     assert demo.returncode == 0
