@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -114,12 +115,15 @@ def spamd_load(port, raws, clients=4):
 def daemons(corpora, scratch):
     listed = in_index(corpora / "spamassassin/shuffled.index")
     taught, raws = listed[:500], [found.load() for found in listed[500:3500]]
-    (home := Home(Path(tempfile.mkdtemp(dir=scratch)))).config.write_text(listener("spamd", extra="tell = true"))
-    port = home.serve().port("spamd")
-    for found in taught:
-        rivals.ask_spamd(port, "TELL", found.load(), f"Message-class: {found.folders[0]}\r\nSet: local\r\n")
-    rows = [["mailfilter", *spamd_load(port, raws)]]
-    home.close()
+    rows = []
+    for workers in (1, 2):
+        with closing(Home(Path(tempfile.mkdtemp(dir=scratch)))) as home:
+            daemon = home.serve(f"workers = {workers}\n" + listener("spamd", extra="tell = true"))
+            port = daemon.port("spamd")
+            for found in taught:
+                rivals.ask_spamd(port, "TELL", found.load(), f"Message-class: {found.folders[0]}\r\nSet: local\r\n")
+            rows.append([f"mailfilter, workers = {workers}", *spamd_load(port, raws)])
+            daemon.stop()
     for peer in (rivals.rspamd, rivals.spamassassin):
         with peer(Path(tempfile.mkdtemp(dir=scratch))) as rival:
             for found in taught:

@@ -1,0 +1,209 @@
+"""A whole site: many accounts, two workers, two nodes, and a soak. Needs root and what .ci/install-servers installs."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import threading
+import time
+import urllib.request
+from contextlib import closing, suppress
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.corpora import MAILBOXES, on_the_wire, stream, table
+from benchmarks.end_to_end import AUDIT, UNFUSSY, audit, run, send_through, train
+from benchmarks.rivals import ask_spamd
+from benchmarks.speed import spamd_load
+from mailfilter.engine.batch import Batch, Offer
+from mailfilter.engine.memory import snapshot_path
+from mailfilter.engine.site import Site
+from mailfilter.mail.reader import read
+from mailfilter.mail.sources import in_index
+from mailfilter.store import snapshots, transfer
+from mailfilter.store.tokens import Tokens
+from tests.support.dialogue import ANN, BOB, listener
+from tests.support.programs import Home, free_port
+from tests.support.servers import Dovecot, Postfix, Postgres
+
+ACCOUNTS, KINDS, SOAK = 2000, 20, 200_000
+SPAMD = listener("spamd", address="localhost:0", extra="tell = true")
+
+
+def megabytes(daemon, measure):
+    return int(re.search(rf"{measure}:\s+(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1000
+
+
+def processor_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def tell(port, raw, label, user="ann"):
+    """Whether the lesson was acknowledged."""
+    with suppress(OSError):
+        return "DidSet" in ask_spamd(port, "TELL", raw, f"User: {user}\r\nMessage-class: {label}\r\nSet: local\r\n")
+    return False
+
+
+def populate(corpora, home):
+    """Twenty accounts learn 350 filed messages and 150 spam each, and are copied under the other names."""
+    site, names = Site.open(home.config, home.state), [f"u{number}@example.org" for number in range(ACCOUNTS)]
+    spam = [each for each in stream(corpora, "trec07/by-date") if each[2].spam]
+    filed = [stream(corpora, f"enron/{mailbox}") for mailbox in MAILBOXES]
+    for kind, name in enumerate(names[:KINDS]):
+        batch, start = Batch(account := site.account(name)), 350 * (kind // len(filed))
+        for _, extract, truth in filed[kind % len(filed)][start : start + 350] + spam[150 * kind : 150 * kind + 150]:
+            batch.offer(Offer.of(account, extract), truth)
+        batch.finish()
+        with account.memory.current() as knowledge:
+            arrays = knowledge.export()
+        for other in names[kind + KINDS :: KINDS]:
+            transfer.copy_account(site.database, name, site.database, other)
+            head = site.account(other).memory.lessons.head()
+            snapshots.save(snapshot_path(home.state, other), head.epoch, head.head, arrays)
+    site.close()
+    return names
+
+
+def accounts(corpora, home, later):
+    home.config.write_text('domains = ["example.org"]\n' + SPAMD)
+    names, raws = populate(corpora, home), [path.read_bytes() for path in sorted((corpora / "modern").iterdir())]
+    ledger, cached = (home.state / "ledger.sqlite").stat().st_size, list((home.state / "snapshots").iterdir())
+    disk = [ledger / ACCOUNTS / 1e6, sum(path.stat().st_size for path in cached) / ACCOUNTS / 1e6]
+    for path in cached:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    daemon, rows = home.serve(), []
+
+    def first_messages(title, users):
+        waits, busy = [], processor_seconds(daemon.process.pid)
+        for user, raw in zip(users, cycle(raws)):
+            started = time.perf_counter()
+            assert "Spam: " in ask_spamd(port, "CHECK", raw, f"User: {user}\r\n")
+            waits.append(1000 * (time.perf_counter() - started))
+        busy = 1000 * (processor_seconds(daemon.process.pid) - busy) / len(users)
+        rows.append([title, *np.percentile(waits, (50, 99)), busy, round(megabytes(daemon, "VmHWM"))])
+
+    port = daemon.port("spamd")
+    first_messages("not loaded, snapshot on disk", names)
+    first_messages("not loaded, snapshot in the page cache", names[-1000:])
+    first_messages("loaded", names[-1:] * 1000)
+    shutil.rmtree(home.state / "snapshots")
+    first_messages("not loaded, no snapshot", names[:100])
+    assert "unjudged" not in daemon.log and daemon.stop() == 0
+    heads = ["A message for an account that is", "p50 ms", "p99 ms", "Processor ms", "Peak MB so far"]
+    table(f"{ACCOUNTS} accounts of 500 lessons", heads, rows)
+    each = ((home.state / "ledger.sqlite").stat().st_size - ledger) / daemon.log.count(" decision ") / 1000
+    table("Disk", ["Ledger, MB an account", "Snapshot, MB an account", "kB a decision"], [[*disk, each]])
+
+
+def workers(corpora, home, later):
+    listed, rows = in_index(corpora / "spamassassin/shuffled.index"), []
+    later((server := Postgres(home.path)).stop)
+    raws = [found.load() for found in listed[1000:6000]]
+    for ledger, line in (("SQLite", ""), ("PostgreSQL", f'ledger = "{server.new_database()}"\n')):
+        home.config.write_text(line + ANN)
+        train(home, listed[:1000])
+        rates = []
+        for count in (1, 2):
+            daemon, started = home.serve(f"{line}workers = {count}\n{SPAMD}{ANN}"), time.process_time()
+            rates.append(max(spamd_load(daemon.port("spamd"), raws, 8)[0] for _ in range(3)))
+            client = (time.process_time() - started) / (3 * len(raws)) * rates[-1]
+            daemon.stop()
+        rows.append([ledger, *rates, rates[1] / rates[0], client])
+    heads = ["Ledger", "One worker", "Two", "Ratio", "Cores that the clients take beside two"]
+    table("Messages a second over the spamd protocol, eight clients", heads, rows)
+
+
+def nodes(corpora, home, later):
+    listed, ports = in_index(corpora / "spamassassin/shuffled.index"), [free_port(), free_port()]
+    later((server := Postgres(home.path)).stop)
+    later((dovecot := Dovecot(home.path)).stop)
+    either = ", ".join(f"lmtp:inet:127.0.0.1:{port}" for port in ports)
+    later((postfix := Postfix(home.path, dovecot, f"transport_maps = randmap:{{{either}}}\n{UNFUSSY}")).stop)
+    (home.path / "other").mkdir()
+    with closing(Home(home.path / "other")) as other:
+        url = server.new_database()
+        for node, port in zip((home, other), ports, strict=True):
+            lmtp = listener("lmtp", f"lmtp://127.0.0.1:{dovecot.lmtp}", f"127.0.0.1:{port}")
+            node.config.write_text(f'ledger = "{url}"\n' + lmtp + SPAMD + listener("http") + ANN + BOB)
+        train(home, listed[:1000])
+        account, daemons = Site.open(home.config, home.state).account("ann"), [home.serve(), other.serve()]
+        token = Tokens(account.memory.database).make("ann")
+        follow(daemons, token, listed[1000:1100])
+
+        raws, sent, acknowledged = [on_the_wire(found.load()) for found in listed[1100:4100]], {}, []
+        (sender := threading.Thread(target=lambda: sent.update(send_through(postfix.port, raws)))).start()
+        spamd_ports = [daemon.port("spamd") for daemon in daemons]
+
+        def teach():
+            for number, found in enumerate(listed[4100:5600]):
+                if tell(spamd_ports[number % 2], raw := found.load(), found.folders[0]):
+                    acknowledged.append(read(raw).identity)
+                time.sleep(0.01)
+
+        (teacher := threading.Thread(target=teach)).start()
+        daemons[0].wait_for(" decision ", 300)
+        daemons[0].stop(signal.SIGKILL)
+        time.sleep(2)
+        daemons[0] = home.serve()
+        spamd_ports[0] = daemons[0].port("spamd")
+        time.sleep(2)
+        server.stop()
+        time.sleep(5)
+        server.start()
+        sender.join()
+        teacher.join()
+        row = audit(postfix, dovecot, raws, sent)
+        logs = "".join(daemon.log for daemon in home.daemons + other.daemons)
+        row += [logs.count("unrecorded"), logs.count("unjudged"), len(acknowledged)]
+        row += [sum(not account.taught(identity) for identity in acknowledged)]
+        row += [len({odds(daemon, token, raws[0]) for daemon in daemons}) == 1]
+    heads = [*AUDIT, "Judged without the database", "Unjudged", "Lessons acknowledged", "Lost", "Equal scores"]
+    table("3,000 messages, a node killed, then PostgreSQL crashed for 5 s", heads, [row])
+
+
+def odds(daemon, token, raw):
+    body = json.dumps({"message": raw.decode("latin-1")}).encode()
+    url = f"http://127.0.0.1:{daemon.port('http')}/api/try"
+    with urllib.request.urlopen(urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"})) as answer:
+        return json.load(answer)["decision"]["log_odds"]
+
+
+def follow(daemons, token, listed):
+    """Each lesson is the opposite of the truth, so that it moves the odds for certain."""
+    rows = []
+    for found in listed:
+        before = odds(daemons[1], token, raw := found.load())
+        assert tell(daemons[0].port("spamd"), raw, "ham" if found.folders == ("spam",) else "spam")
+        started, after = time.perf_counter(), odds(daemons[1], token, raw)
+        rows.append((1000 * (time.perf_counter() - started), before != after == odds(daemons[0], token, raw)))
+    waits, equal = zip(*rows, strict=True)
+    heads = ["Lessons on one node", "The other's next answer is new, and the same to the last bit", "Slowest, ms"]
+    table("Two nodes", heads, [[len(rows), sum(equal), max(waits)]])
+
+
+def soak(corpora, home, later):
+    """Every message is new to the ledger. They go to 100 accounts, and one in 100 is taught."""
+    listed, users = in_index(corpora / "spamassassin/shuffled.index"), [f"u{number}" for number in range(100)]
+    home.config.write_text(SPAMD + "".join(f"[accounts.{user}]\n" for user in users))
+    (index := home.path / "site.index").write_text("".join(f"{each.folders[0]} {each.path}\n" for each in listed[:999]))
+    home.run("train", "--site", index)
+    daemon, mail, sizes = home.serve(), [(on_the_wire(found.load()), found.folders[0]) for found in listed], []
+    port = daemon.port("spamd")
+    for number, (raw, label) in enumerate(islice(cycle(mail), SOAK), 1):
+        raw, user = b"Message-ID: <%d@example.org>\r\n" % number + raw, users[number // 20 % len(users)]
+        assert "Spam: " in ask_spamd(port, "CHECK", raw, f"User: {user}\r\n")
+        assert number % 101 or tell(port, raw, label, user)
+        if number % (SOAK // 10) == 0:
+            sizes.append(round(megabytes(daemon, "VmRSS")))
+    assert "unjudged" not in daemon.log
+    table("Resident MB after so many thousand messages", [str(n * SOAK // 10_000) for n in range(1, 11)], [sizes])
+
+
+if __name__ == "__main__":
+    run(__doc__, accounts, workers, nodes, soak)
