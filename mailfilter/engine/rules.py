@@ -28,6 +28,11 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(pattern, options)
 
 
+def _finds(pattern: str, text: str | None) -> bool:
+    """In the text as it is written, or as a reader takes it."""
+    return text is not None and any(map(_compiled(pattern).search, {text, undisguise(text)[0]}))
+
+
 class Rule(toml.Strict, frozen=True, omit_defaults=True):
     """It fires when all of its conditions hold."""
 
@@ -60,9 +65,7 @@ class Rule(toml.Strict, frozen=True, omit_defaults=True):
             (not self.sender or _is_address(extract.sender, self.sender))
             and (not self.to or any(_is_address(address, self.to) for address in extract.recipients))
             and (not self.list or self.list.strip("<> ").lower() == extract.mailing_list)
-            and all(
-                p is None or (text is not None and _compiled(p).search(undisguise(text)[0])) for p, text in patterns
-            )
+            and all(_finds(pattern, text) for pattern, text in patterns if pattern is not None)
         )
 
 
@@ -147,8 +150,9 @@ class Rules:
             for path, f in files.items()
             if account in f.accounts
         ]
-        odds = {" ".join(text.lower().split()): n for _, section in site + own for text, n in section.phrases.items()}
-        self._phrases = tuple(phrase for phrase in odds if odds[phrase] != 1)
+        listed = [item for _, section in site + own for item in section.phrases.items()]
+        odds = {" ".join(undisguise(text)[0].lower().split()): n for text, n in listed}
+        self._phrases = tuple(phrase for phrase in odds if phrase and odds[phrase] != 1)
         self._finder = _phrase_finder(self._phrases)
         self.starting_log_odds = {PHRASE + phrase: math.log(odds[phrase]) for phrase in self._phrases}
         self._authserv_ids = authserv_ids

@@ -68,7 +68,9 @@ def parse(raw: bytes) -> Message:
 
 
 def _bounded(raw: bytes) -> bytes:
-    """Drop any mbox From line, and whatever would make the parser slow."""
+    """With line ends that the parser knows, and without an mbox From line or whatever would make it slow."""
+    if raw.find(b"\n", 0, READ_LIMIT) < 0:
+        raw = raw[:READ_LIMIT].replace(b"\r", b"\n")
     preamble = _PREAMBLE.match(raw)
     raw = raw[preamble.end() if preamble else 0 : READ_LIMIT]
     if len(raw) > _SMALL:

@@ -100,10 +100,10 @@ def _budgeted(fields: dict[str, list[str]]) -> dict[str, str]:
         if not repeats or (len(kept) >= _MAX_FIELDS and name not in _ALWAYS_KEPT):
             continue
         if repeats == 1:
-            kept.setdefault(name, values[0][:chars].replace("\n", " "))
+            kept.setdefault(name, values[0][:chars].rstrip().replace("\n", " "))
         else:
             lines = kept[name].split("\n") if name in kept else []
-            lines += [value[:chars].replace("\n", " ") for value in values[:repeats]]
+            lines += [value[:chars].rstrip().replace("\n", " ") for value in values[:repeats]]
             kept[name] = "\n".join(lines[:repeats])
     return kept
 

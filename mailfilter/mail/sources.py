@@ -141,9 +141,10 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
             stem = _FOLDER_SUFFIX.sub("", name)
             # One message with a From line is a folder only if its name looks like a folder's.
             is_folder = "." not in stem and not stem.isdecimal()
-            if start[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"From ") and (
-                is_folder or len(start) == _GLANCE or b"\nFrom " in start
-            ):
+            has_from_line = start[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"From ")
+            if has_from_line and b"\n" not in start and b"\r" in start:
+                yield single._replace(problem="its lines end in CR alone. Convert them: tr '\\r' '\\n'")
+            elif has_from_line and (is_folder or len(start) == _GLANCE or b"\nFrom " in start):
                 with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                     found = list(_in_mbox(data, single, (*levels, stem), is_folder or stem != name))
                 yield from found if is_folder or len(found) > 1 else [single]

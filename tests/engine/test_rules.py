@@ -43,6 +43,15 @@ def test_a_shipped_phrase_can_be_switched_off_and_matches_whole_words(with_rules
     assert [signal for signal in signals if signal.startswith("phrase")] == ["phrase: only $"]
 
 
+def test_a_rule_may_be_written_in_the_wide_letters_that_the_mail_has(with_rules):
+    account = with_rules('[phrases]\n"ＳＡＬＥ" = 5\n[[block]]\nsubject = "（ＳＡＬＥ）"')
+    raw = message("（ＳＡＬＥ）")
+    assert (decide(account, raw).rule, account.sample(read(raw)).signals[-1]) == (
+        "rules.toml: block[1]",
+        "phrase: sale",
+    )
+
+
 def test_an_allow_rule_needs_our_own_servers_pass(with_rules):
     spam = arriving("prize")
     domain = read(spam).sender.partition("@")[2]

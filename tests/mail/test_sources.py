@@ -54,6 +54,14 @@ def test_folders_of_single_messages_with_or_without_a_from_line(tmp_path):
     assert listed(tmp_path) == listed(tmp_path / "Bills") == [(("Bills",), subject) for subject in "abc"]
 
 
+def test_cr_line_ends_and_trailing_spaces_read_the_same_or_are_named(tmp_path):
+    raw = message()
+    assert read(raw.replace(b"\r\n", b"\r")) == read(raw) == read(raw.replace(b"\r\n", b" \r\n", 4))
+    write(tmp_path / "Work", (2 * (FROM + raw)).replace(b"\r\n", b"\r"))
+    with pytest.raises(InputError, match="end in CR alone"):
+        listed(tmp_path)
+
+
 def test_an_index_as_an_editor_saves_it(tmp_path):
     write(tmp_path / "m/1", message("a"))
     (tmp_path / "x.index").write_bytes("\ufeffmy földer|b  m/1 \r\n\r\n-\tm/1\r\n".encode())
