@@ -67,9 +67,10 @@ def ablation(corpora):
     rows = []
     kinds = {
         "PERC": (),
-        "without recent use": ("use",),
-        "centroid alone": ("use", "neighbours"),
-        "kNN alone": ("use", "centroid"),
+        "without the folders' names": ("mention",),
+        "without recent use too": ("mention", "use"),
+        "centroid alone": ("mention", "use", "neighbours"),
+        "kNN alone": ("mention", "use", "centroid"),
     }
     for name, parts in kinds.items():
         with Pool(maxtasksperchild=1) as pool:

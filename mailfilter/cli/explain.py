@@ -83,7 +83,8 @@ def _print_odds(explanation: Explanation) -> None:
 def _print_folders(explanation: Explanation) -> None:
     scores = [
         f"{score.probability:4.0%}  {', '.join(score.folders)}"
-        f"  (centroid {score.centroid:+.1f}, neighbours {score.neighbours:+.1f}, recent use {score.use:+.1f})"
+        f"  (centroid {score.centroid:+.1f}, neighbours {score.neighbours:+.1f}, recent use {score.use:+.1f},"
+        f" its name {score.mention:+.1f})"
         for score in explanation.folders[:4]
     ]
     _section(f"Folders (filing needs {explanation.cut:.0%}, and a filed message that is much like it)", scores)

@@ -80,7 +80,7 @@ class Account:
         if self.site and not knowledge.bayes.plain:
             with self.site.memory.current() as site:
                 for message in messages if site.bayes.has_evidence and not site.bayes.plain else ():
-                    message.site = Opinion(site.bayes.scores(message.features), site.line())
+                    message.site = Opinion(site.bayes.backing(message.features), site.line())
         return messages
 
     def _judged(self, message: Studied, knowledge: Knowledge) -> Judgement:
@@ -89,9 +89,7 @@ class Account:
         log_odds = line.prior + line.slope * (score or 0)
         log_odds += sum(knowledge.head_starts(message.sample.signals, self.starting_log_odds).values())
         verdict = self._verdict(log_odds, fired.spam, score is not None)
-        ranking = None
-        if verdict != "spam" and len(knowledge.perc):
-            ranking = knowledge.perc.rank(message.terms(knowledge.recipe))
+        ranking = knowledge.rank(message) if verdict != "spam" and len(knowledge.perc) else None
         ranked, guess, sure = self._folders(ranking, knowledge) if ranking else ([], None, [])
         confidence = min(ranked[0][1], 1.0) if ranked else 0.0
         if fired.folder and verdict != "spam":

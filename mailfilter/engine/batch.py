@@ -118,6 +118,8 @@ def learn_waiting(
             return
         everything = everything or len(waiting) >= _RELEARN_SHARE * len(lessons)
         knowledge = Knowledge(recipe or memory.lessons.recipe()) if everything else memory.load()
+        memory.refresh_names(start)
+        knowledge.folder_names = memory.folders.names
     order = [lesson.id for lesson in mixed(lessons if everything else waiting)]
 
     def study(item: tuple[StoredLesson, bytes]) -> tuple[StoredLesson, Studied]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 import msgspec
-import numpy as np
 
 from mailfilter.engine.account import Account
 from mailfilter.engine.knowledge import folder_probabilities
@@ -32,6 +31,7 @@ class FolderScore(msgspec.Struct, frozen=True):
     centroid: float
     neighbours: float
     use: float
+    mention: float
 
 
 class Neighbour(msgspec.Struct, frozen=True):
@@ -64,14 +64,9 @@ def explain(account: Account, extract: Extract) -> Explanation:
         totals = defaultdict[tuple[str, str], float](float)
         if judgement.score is not None:
             features, share = message.features, line.slope / len(VIEWS)
-            each = knowledge.bayes.log_ratios(features)
-            if message.site and account.site:  # its counts for this message's own words; none of its mail is shown
-                with account.site.memory.current() as site:
-                    each = each + np.float32(knowledge.site_share) * site.bayes.log_ratios(features)
-            ratios, scores = (
-                dict(zip(features.ids.tolist(), each.tolist(), strict=True)),
-                knowledge.scores(message) or [],
-            )
+            each = knowledge.bayes.log_ratios(features, knowledge.backing(message))
+            ratios = dict(zip(features.ids.tolist(), each.tolist(), strict=True))
+            scores = knowledge.scores(message) or []
             soft, padding = knowledge.bayes.believed(scores)
             views = zip(knowledge.bayes.view_weights(features), soft, scores, strict=True)
             weights = [weight * (softened / score if score else 1) for weight, softened, score in views]

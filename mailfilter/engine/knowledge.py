@@ -1,24 +1,27 @@
-"""One account's models in memory: a function of the lessons that are in force, and of nothing else."""
+"""One account's models in memory: a function of the lessons in force and the folders' names, and of nothing else."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from mailfilter.config.schema import Folders
 from mailfilter.engine.recipe import name_of, settings_of
 from mailfilter.engine.values import Sample
-from mailfilter.features.filing import Terms, filing_terms
+from mailfilter.features.filing import Terms, filing_terms, name_terms
 from mailfilter.features.signals import PHRASE
 from mailfilter.features.spam import VIEWS, Features, spam_features
 from mailfilter.mail.extract import Extract
+from mailfilter.mail.roles import INBOX
 from mailfilter.models import bayes, calibration, mixing, thresholds
-from mailfilter.models.bayes import Bayes
+from mailfilter.models.bayes import Backing, Bayes
 from mailfilter.models.calibration import Calibration, Line
+from mailfilter.models.mentions import Names
 from mailfilter.models.perc import Filed, Guess, Perc, Ranking
 from mailfilter.models.table import Arrays
 from mailfilter.store.lessons import StoredLesson
@@ -53,7 +56,7 @@ class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Opinion(NamedTuple):
     """What the site's model makes of a message."""
 
-    scores: list[float]
+    backing: Backing
     line: Line
 
 
@@ -86,6 +89,11 @@ class Studied:
 _RECORDS = msgspec.msgpack.Decoder(Record)
 
 
+@lru_cache(maxsize=4096)
+def _name_terms(name: str, recipe: str) -> NDArray[np.uint32]:
+    return name_terms(name, *settings_of(recipe))
+
+
 def _strength(lesson: StoredLesson) -> float:
     return INFERRED_STRENGTH if lesson.inferred else 1.0
 
@@ -104,6 +112,8 @@ class Knowledge:
         self.calibration = Calibration(_section(arrays, "calibration."))
         self.perc = Perc(self.model, _section(arrays, "perc."))
         self._phrase_lessons = Counter[str](msgspec.msgpack.decode(arrays["phrases"].tobytes()) if arrays else ())
+        self.folder_names: Mapping[int, str] = {}  # whoever holds the models keeps this up to date
+        self._named: tuple[Mapping[int, str], Names] = (self.folder_names, {})
         self._cuts: dict[tuple[str, float], float] = {}
 
     @property
@@ -121,20 +131,15 @@ class Knowledge:
         arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
         return arrays | {"phrases": np.frombuffer(msgspec.msgpack.encode(dict(self._phrase_lessons)), np.uint8)}
 
-    @property
-    def site_share(self) -> float:
-        """The account's own lessons take over as it gets both spam and ham."""
-        return 1 / (1 + min(self.bayes.lessons) / _SITE_LESSONS)
+    def backing(self, message: Studied) -> Backing | None:
+        """The site's counts, which fade as the account gets both spam and ham of its own."""
+        share = 1 / (1 + min(self.bayes.lessons) / _SITE_LESSONS)
+        return message.site and message.site.backing._replace(share=share)
 
     def scores(self, message: Studied) -> list[float] | None:
-        """One for each view, or None without evidence.
-
-        Beside a site's model, the account learns where that is wrong.
-        """
-        if message.site is None:
-            return self.bayes.scores(message.features) if self.bayes.has_evidence else None
-        own = self.bayes.scores(message.features, one_sided=True)
-        return [mine + self.site_share * theirs for mine, theirs in zip(own, message.site.scores, strict=True)]
+        """One for each view, or None without evidence."""
+        has_evidence = message.site or self.bayes.has_evidence
+        return self.bayes.scores(message.features, self.backing(message)) if has_evidence else None
 
     def score(self, message: Studied) -> float | None:
         return self.bayes.combined(scores) if (scores := self.scores(message)) else None
@@ -149,6 +154,12 @@ class Knowledge:
             if self.bayes.has_evidence
             else Line(0, max(-_LARGEST_BARE_PRIOR, min(_LARGEST_BARE_PRIOR, prior)))
         )
+
+    def rank(self, message: Studied) -> Ranking:
+        if self._named[0] is not self.folder_names:
+            names = {n: _name_terms(name, self.recipe) for n, name in self.folder_names.items() if name != INBOX}
+            self._named = self.folder_names, names
+        return self.perc.rank(message.terms(self.recipe), self._named[1])
 
     def head_starts(self, signals: tuple[str, ...], starting_log_odds: Mapping[str, float]) -> dict[str, float]:
         """What is left of each signal's starting odds, as the lessons that have it take over."""
@@ -187,7 +198,7 @@ class Knowledge:
         weights = self.bayes.weights(scores or [0] * len(VIEWS), lesson.spam, _strength(lesson) * max(1 - 2 * doubt, 0))
         worth, mistaken, filed = max(weights) / bayes.UNIT, (score or 0) * (1 if lesson.spam else -1) <= 1, None
         if lesson.folders:
-            ranking = self.perc.rank(message.terms(self.recipe))
+            ranking = self.rank(message)
             guess = then.guess if then and then.guess else guess_from(ranking, inbox)
             filed = self.perc.weigh(message.terms(self.recipe), ranking, guess, lesson.folders, _strength(lesson))
             worth, mistaken = max(worth, filed.surprise / 255), mistaken or not filed.right

@@ -78,7 +78,7 @@ class Memory:
                 if knowledge is None:
                     raise
                 if knowledge is not self._knowledge:
-                    self._knowledge = knowledge
+                    self._knowledge, knowledge.folder_names = knowledge, self.folders.names
                     self._on_load()
             with self._in_use():
                 yield knowledge
@@ -188,6 +188,7 @@ class Memory:
                 knowledge = self._knowledge = self._advanced(knowledge, head)
             self._on_load()
         self.refresh_names(head)
+        knowledge.folder_names = self.folders.names
         return knowledge
 
     def _from_snapshot(self, epoch: str, recipe: str) -> Knowledge | None:

@@ -71,8 +71,8 @@ class Trial:
         self._inner = self._fold_of(representation, train[:cut], self._held_back)
 
     def _fold_of(self, representation: Representation, train: Rows, test: Rows) -> Fold:
-        messages = self._data.messages
-        return Fold(representation, [messages[n] for n in train], self._data.truths[train], [messages[n] for n in test])
+        known, new = ([self._data.messages[n] for n in rows] for rows in (train, test))
+        return Fold(representation, known, self._data.truths[train], new, self._data.classes)
 
     def run(self, name: str, settings: Choice) -> tuple[Floats, Truths]:
         learner, single = LEARNERS[name], self._data.setting == "multi-class"

@@ -17,12 +17,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 from mailfilter.config.schema import Model
 from mailfilter.engine.knowledge import Knowledge, Studied, folder_probabilities, guess_from
-from mailfilter.engine.recipe import recipe_for
+from mailfilter.engine.recipe import recipe_for, settings_of
 from mailfilter.engine.values import Sample
 from mailfilter.evaluation.measures import Floats, Truths
 from mailfilter.evaluation.representation import Matrix, Representation, Vectoriser
-from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms
+from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms, name_terms
 from mailfilter.features.spam import VIEW_BITS, VIEWS, Features
+from mailfilter.mail.roles import INBOX
+from mailfilter.models.mentions import Names
 from mailfilter.models.perc import Perc
 from mailfilter.store.lessons import StoredLesson
 
@@ -35,10 +37,15 @@ class Fold:
     """A training part and a test part, with whatever the learners make of them worked out once."""
 
     def __init__(
-        self, representation: Representation, train: Sequence[Studied], truths: Truths, test: Sequence[Studied]
+        self,
+        representation: Representation,
+        train: Sequence[Studied],
+        truths: Truths,
+        test: Sequence[Studied],
+        classes: Sequence[str] = (),
     ) -> None:
         self.representation, self.model = representation, representation.model
-        self.train, self.truths, self.test = train, truths, test
+        self.train, self.truths, self.test, self.classes = train, truths, test, classes
 
     @cached_property
     def _vectoriser(self) -> Vectoriser:
@@ -99,14 +106,14 @@ def bayes_plain(fold: Fold) -> Floats:
     return _bayes(fold, replace(fold.model, spam_learner="bayes-plain"), train, test)
 
 
-def _perc(fold: Fold, model: Model, train: list[Terms], test: list[Terms]) -> Floats:
+def _perc(fold: Fold, model: Model, train: list[Terms], test: list[Terms], names: Names) -> Floats:
     index, scores = Perc(model), np.zeros((len(test), fold.truths.shape[1] + 1))
     for number, (terms, members) in enumerate(zip(train, fold.truths, strict=True)):
-        folders, ranking = tuple((members.nonzero()[0] + 1).tolist()) or (_NONE,), index.rank(terms)
+        folders, ranking = tuple((members.nonzero()[0] + 1).tolist()) or (_NONE,), index.rank(terms, names)
         index.add(number, folders, index.weigh(terms, ranking, guess_from(ranking, _NONE), folders, 1))
     index = Perc(model, index.export())
     for row, terms in zip(scores, test, strict=True):
-        for folder, probability in folder_probabilities(index.rank(terms)):
+        for folder, probability in folder_probabilities(index.rank(terms, names)):
             row[folder] = probability
     return scores[:, 1:]
 
@@ -114,13 +121,16 @@ def _perc(fold: Fold, model: Model, train: list[Terms], test: list[Terms]) -> Fl
 def perc(fold: Fold) -> Floats:
     recipe = recipe_for(fold.model)
     train, test = ([message.terms(recipe) for message in part] for part in (fold.train, fold.test))
-    return _perc(fold, fold.model, train, test)
+    names = {n: name_terms(name, *settings_of(recipe)) for n, name in enumerate(fold.classes, 1) if name != INBOX}
+    return _perc(fold, fold.model, train, test, names)
 
 
 def perc_plain(fold: Fold) -> Floats:
     body = np.uint32(FIELDS.index("body") << FIELD_SHIFT)
-    train, test = ([Terms(columns | body, own) for columns, own in _rows(counts)] for counts in fold.counts)
-    return _perc(fold, replace(fold.model, folder_learner="perc-plain"), train, test)
+    train, test = (
+        [Terms(columns | body, own, columns[:0]) for columns, own in _rows(counts)] for counts in fold.counts
+    )
+    return _perc(fold, replace(fold.model, folder_learner="perc-plain"), train, test, {})
 
 
 def rocchio(fold: Fold) -> Floats:

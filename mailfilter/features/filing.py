@@ -23,6 +23,12 @@ _FIELD_BITS = np.arange(len(FIELDS), dtype=np.uint32) << FIELD_SHIFT
 class Terms(NamedTuple):
     terms: NDArray[np.uint32]  # distinct and ascending
     counts: NDArray[np.intp]
+    headline: NDArray[np.uint32]  # the words of the sender, the list and the subject, ascending, coded as the body's
+
+
+def name_terms(name: str, model: Model, wording: Wording) -> NDArray[np.uint32]:
+    """The words of a folder's last level, as a message that mentions them has them."""
+    return np.unique(filing_terms(Extract({"subject": name.rpartition("/")[2]}), model, wording).headline)
 
 
 def filing_terms(extract: Extract, model: Model, wording: Wording) -> Terms:
@@ -40,20 +46,23 @@ def filing_terms(extract: Extract, model: Model, wording: Wording) -> Terms:
     else:
         thread += _ANGLED.findall(headers.get("message-id", ""))[:1]
     names = " ".join(name for _, name in extract.attachments)
-    title, text = subject, f"{names} {undisguise(extract.text)[0]}".lower()
-    if wording.is_needed:
-        title, text = " ".join(wording.words(title)), " ".join(wording.words(text))
-    head = title.encode()
-    found = words(head + b" " + text.encode(), PREFIX_BYTES if model.stemming == "prefix" else 0)
-    in_subject = found.hashes[: found.starts.searchsorted(len(head))]
+    who = undisguise(f"{headers.get('from', '')} {mailing_list}")[0].lower()
+    texts = [who, subject, f"{names} {undisguise(extract.text)[0]}".lower()]
+    data = [(" ".join(wording.words(text)) if wording.is_needed else text).encode() for text in texts]
+    found = words(b" ".join(data), PREFIX_BYTES if model.stemming == "prefix" else 0)
+    subject_at, text_at = found.starts.searchsorted((len(data[0]), len(data[0]) + 1 + len(data[1]))).tolist()
+    in_subject = found.hashes[subject_at:text_at]
     named = np.array([crc32(name.encode()) for name in origin + people + thread], np.uint64)
     before_subject = len(origin) + len(people)
     pairs = in_subject[:-1] * MIX + in_subject[1:]
     hashes = np.concatenate((named[:before_subject], in_subject, pairs, named[before_subject:], found.hashes))
     terms = (hashes * MIX >> np.uint64(64 - FIELD_SHIFT)).astype(np.uint32)
+    body_at = len(terms) - len(found.hashes)
     terms |= _FIELD_BITS.repeat(
         (len(origin), len(people), len(in_subject) + len(pairs), len(thread), len(found.hashes))
     )
+    headline = np.sort(terms[body_at : body_at + text_at])
+    terms = np.concatenate((terms[:body_at], terms[body_at + subject_at :]))
     terms.sort()
     bounds = np.concatenate(((True,), terms[1:] != terms[:-1], (True,))).nonzero()[0]
-    return Terms(terms[bounds[:-1]], bounds[1:] - bounds[:-1])
+    return Terms(terms[bounds[:-1]], bounds[1:] - bounds[:-1], headline)

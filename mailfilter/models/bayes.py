@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,16 @@ USUAL_SIZES = (1000, 1000, 100, 200)  # features in each view
 LENGTH_POWER = 0.65  # at 0.5 a long message would seem surer than a short one of the same kind
 SOFTENING = 3.0  # past about this, a view's score grows only as its logarithm
 BODY_LEEWAY = 1.1  # how far the body may score below the other views; less resists padding more, and ranks worse
+LONE_SPAM = 5  # beside another model, so many spam lessons count in full for each of ham
+OWN_HAM = 3  # what our ham weighs beside another model's, so that one rescue outweighs its spam of that kind
+
+
+class Backing(NamedTuple):
+    """Another model's counts for one message, which are added to ours as if they were earlier lessons."""
+
+    pairs: NDArray[np.int64]
+    totals: list[list[int]]
+    share: float = 1
 
 
 class Bayes:
@@ -36,7 +47,7 @@ class Bayes:
             self._make_room()
             self._pairs[arrays["ids"]] = arrays["pairs"]
             *self._totals, self.lessons = arrays["totals"].tolist()
-        self._scales = self._class_scales()
+        self._scales = _class_scales(self._totals)
 
     @property
     def size(self) -> int:
@@ -54,21 +65,30 @@ class Bayes:
             "totals": np.array([*self._totals, self.lessons]),
         }
 
-    def log_ratios(self, features: Features) -> NDArray[np.float32]:
+    def backing(self, features: Features) -> Backing:
+        return Backing(self._pairs.take(features.ids), [list(each) for each in self._totals])
+
+    def log_ratios(self, features: Features, backing: Backing | None = None) -> NDArray[np.float32]:
         """For each feature, r = ln((s + k) / (h + k)), then r·|r|^EMPHASIS."""
-        if not len(self._pairs):
-            return np.zeros(len(features.ids), np.float32)
-        self._asked += len(features.ids)
+        self._asked += len(features.ids) * (backing is None)
         if self._table is None and self._asked > len(self._pairs):  # the work so far would have paid for all at once
             views = zip(np.split(self._pairs, len(VIEWS)), self._scales, strict=True)
-            self._table = np.concatenate([self._ratios(pairs, np.full(len(pairs), scale)) for pairs, scale in views])
-        if self._table is not None:
+            self._table = np.concatenate([self._ratios(_counts(own), np.full(len(own), scale)) for own, scale in views])
+        if self._table is not None and backing is None:
             return self._table.take(features.ids)
         sizes = [end - start for start, end in pairwise(features.bounds)]
-        return self._ratios(self._pairs.take(features.ids), self._scales.repeat(sizes))
+        if backing is None:
+            return self._ratios(_counts(self._pairs.take(features.ids)), self._scales.repeat(sizes))
+        # Spam with no ham beside it would make all that is typical of this mailbox look like spam.
+        spam_weight = min(LONE_SPAM * (self.lessons[False] + 1) / max(self.lessons[True], 1), 1)
+        own = np.array([OWN_HAM, spam_weight], np.float32)
+        counts = np.float32(backing.share) * _counts(backing.pairs)
+        if len(self._pairs):
+            counts += (_counts(self._pairs.take(features.ids)).reshape(-1, 2) * own).ravel()
+        totals = np.array(self._totals) * own + backing.share * np.array(backing.totals)
+        return self._ratios(counts, _class_scales(totals.tolist()).repeat(sizes))
 
-    def _ratios(self, pairs: NDArray[np.int64], scales: NDArray[np.int64]) -> NDArray[np.float32]:
-        counts = pairs.view(np.int32).astype(np.float32)  # h, s, h, s, ...
+    def _ratios(self, counts: NDArray[np.float32], scales: NDArray[np.int64]) -> NDArray[np.float32]:
         counts *= scales.view(np.float32)
         counts += SMOOTHING
         ratios: NDArray[np.float32] = np.log(counts[1::2] / counts[::2])
@@ -76,11 +96,11 @@ class Bayes:
             ratios *= (np.abs(ratios) + np.float32(1e-9)) ** np.float32(EMPHASIS)
         return ratios
 
-    def scores(self, features: Features, one_sided: bool = False) -> list[float]:
-        """One for each view. Lessons of one class alone count only as `one_sided` corrections to another model."""
-        if not (any(self.lessons) if one_sided else self.has_evidence):
+    def scores(self, features: Features, backing: Backing | None = None) -> list[float]:
+        """One for each view."""
+        if not (backing or self.has_evidence):
             return [0.0] * len(VIEWS)
-        ratios = np.append(self.log_ratios(features), np.float32(0))  # so that an empty last view has a start
+        ratios = np.append(self.log_ratios(features, backing), np.float32(0))  # so that an empty last view has a start
         sums = np.add.reduceat(ratios, features.bounds[:-1]).tolist()
         return [total * weight for total, weight in zip(sums, self.view_weights(features), strict=True)]
 
@@ -118,21 +138,27 @@ class Bayes:
                 self._totals[view][spam] += sign * weight * len(ids)
         self.lessons[spam] += sign
         self._table, self._asked = None, 0
-        self._scales = self._class_scales()
+        self._scales = _class_scales(self._totals)
 
     def _make_room(self) -> None:
         """Not before the first lesson, since a site may have thousands of accounts with none."""
         if not len(self._pairs):
             self._pairs = np.zeros(len(VIEWS) << VIEW_BITS, np.int64)
 
-    def _class_scales(self) -> NDArray[np.int64]:
-        """Two float32 for each view, packed like the counts. Ten times more of one class must not tilt the ratios."""
-        scales: list[float] = []
-        for totals in self._totals:
-            ham, spam = totals[0] + UNIT, totals[1] + UNIT
-            common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
-            scales += (common / ham, common / spam) if self.has_evidence else (1, 1)
-        return np.array(scales, np.float32).view(np.int64)
+
+def _counts(pairs: NDArray[np.int64]) -> NDArray[np.float32]:
+    """h, s, h, s, ..."""
+    return pairs.view(np.int32).astype(np.float32)
+
+
+def _class_scales(totals: Sequence[Sequence[float]]) -> NDArray[np.int64]:
+    """Two float32 for each view, packed like the counts. Ten times more of one class must not tilt the ratios."""
+    scales: list[float] = []
+    for own in totals:
+        ham, spam = own[0] + UNIT, own[1] + UNIT
+        common = min(ham, spam) ** (1 - LARGER_CLASS_SHARE) * max(ham, spam) ** LARGER_CLASS_SHARE
+        scales += common / ham, common / spam
+    return np.array(scales, np.float32).view(np.int64)
 
 
 def surprise(scores: Sequence[float], spam: bool, strength: float) -> list[int]:

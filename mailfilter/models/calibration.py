@@ -12,6 +12,7 @@ WINDOW = 4000  # lessons
 HALF_LIFE = 1500  # lessons
 _START = (3.8, 0.0)  # the slope and the prior, before there is a record
 _RIDGE = np.array([10.0, 1.0])  # how firmly each is held there
+_SITE_RIDGE = np.array([30.0, 30.0])  # the site's line has a record behind it
 _RECENCY = 0.5 ** (np.arange(WINDOW)[::-1] / HALF_LIFE)
 UNNOTICED = 0.25  # the share of our mistakes that a user is taken to leave as they are
 _LATELY = 20  # lessons that say whether the user teaches only our mistakes
@@ -52,10 +53,10 @@ class Calibration:
     def line(self, start: Line | None = None) -> Line:
         """`start` is the site's, for an account that leans on it."""
         if self._line is None or self._line[0] != start:
-            self._line = start, self._fit(np.array(start or _START))
+            self._line = start, self._fit(np.array(start or _START), _SITE_RIDGE if start else _RIDGE)
         return self._line[1]
 
-    def _fit(self, start: NDArray[np.float64]) -> Line:
+    def _fit(self, start: NDArray[np.float64], ridge: NDArray[np.float64]) -> Line:
         recent = (self._rows["strength"] > 0).nonzero()[0][-WINDOW:]
         score, spam = self._rows["score"][recent], self._rows["spam"][recent]
         weight = self._rows["strength"][recent] * _RECENCY[WINDOW - len(recent) :]
@@ -65,8 +66,8 @@ class Calibration:
             p = 1 / (1 + np.exp(-(line[0] * score + line[1]).clip(-30, 30)))
             error, curve = weight * (spam - p), weight * p * (1 - p)
             slope_pull, prior_pull = (error * score).sum(), error.sum()
-            slope_pull, prior_pull = (slope_pull, prior_pull) - _RIDGE * (line - start)
-            a, b, c = (curve * score * score).sum() + _RIDGE[0], (curve * score).sum(), curve.sum() + _RIDGE[1]
+            slope_pull, prior_pull = (slope_pull, prior_pull) - ridge * (line - start)
+            a, b, c = (curve * score * score).sum() + ridge[0], (curve * score).sum(), curve.sum() + ridge[1]
             step = np.array([c * slope_pull - b * prior_pull, a * prior_pull - b * slope_pull]) / (a * c - b * b)
             size = np.abs(step).max()
             line += step / max(1, size)

@@ -7,6 +7,7 @@ from mailfilter.features.filing import FIELDS
 
 Floats = NDArray[np.float64]
 
+PARTS = ("centroid", "neighbours", "use", "mention")
 # The inputs, each with the part of PERC that it belongs to, and the floor under its logarithm (0: taken as it is).
 INPUTS = (
     *((f"{field}: centroid", "centroid", 0.02) for field in FIELDS),
@@ -20,20 +21,23 @@ INPUTS = (
     ("size", "use", 1),
     ("used lately", "use", 0),
     ("follows the last folder", "use", 0.001),
+    ("its name in the sender or the subject", "mention", 0),
+    ("its name in the subject or the text", "mention", 0),
 )
 CENTROID, RECENT_SHARE, FIELD_NEAREST = slice(0, 5), slice(5, 10), slice(10, 15)
 VOTE, VOTE_SHARE, NEAREST, SURPRISES = range(15, 19)
-USE = slice(19, 23)
+USE, MENTION = slice(19, 23), slice(23, 25)
 
 # The weights that an account starts from, and last the score of "none of them". benchmarks/fit_mixing.py fits them.
 DEFAULTS = np.concatenate(
     (
-        [0.5, 1.16, 1.16, 0.1, 2.91],
-        [0.1, 0.38, 0.1, 0.1, 0.17],
+        [0.36, 1.09, 0.76, 0.1, 2.25],
+        [0.1, 0.43, 0.1, 0.1, 0.37],
         [0.1, 0.1, 0.1, 0.1, 0.1],
-        [0.59, 0.1, 0.1, 0.1],
-        [-0.46, -0.96, -0.71, 1.31],
-        [-10.34],
+        [0.68, 0.1, 0.1, 0.1],
+        [-0.46, -0.74, -0.64, 1.4],
+        [1.25, 0.98],
+        [-9.14],
     )
 )
 
@@ -41,10 +45,12 @@ DEFAULTS = np.concatenate(
 PLAIN = np.array([2.0 * (index in (0, VOTE)) for index in range(len(DEFAULTS))])
 
 # A rough score from a few raw inputs picks the candidates.
-PROMISING = np.array([CENTROID.stop - 1, RECENT_SHARE.stop - 1, VOTE_SHARE, NEAREST, SURPRISES, USE.start + 2])
-PROMISE = np.array([[1], [1], [1], [1], [2], [0.1]])
+PROMISING = np.array(
+    [CENTROID.stop - 1, RECENT_SHARE.stop - 1, VOTE_SHARE, NEAREST, SURPRISES, USE.start + 2, MENTION.start]
+)
+PROMISE = np.array([[1], [1], [1], [1], [2], [0.1], [0.5]])
 
-STEP = 0.15  # larger follows an account's habits sooner, and is noisier
+STEP = 0.06  # larger follows an account's habits sooner, and is noisier
 PULL = 0.0001  # back towards the defaults, each lesson
 
 _FLOORS = np.array([floor for _, _, floor in INPUTS])
@@ -73,7 +79,7 @@ def adapted(weights: Floats, inputs: NDArray[np.float32], truth: int, strength: 
 
 
 def parts(inputs: NDArray[np.float32], weights: Floats) -> Floats:
-    """(classes, 3): what the centroid, the neighbours and recent use add to each score, beside the average class."""
+    """(classes, PARTS): what each part adds to each score, beside the average class."""
     terms = (inputs - inputs.mean(axis=0)) * weights[:-1]
     owners = np.array([part for _, part, _ in INPUTS])
-    return np.column_stack([terms[:, owners == part].sum(axis=1) for part in ("centroid", "neighbours", "use")])
+    return np.column_stack([terms[:, owners == part].sum(axis=1) for part in PARTS])

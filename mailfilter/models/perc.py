@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from mailfilter.config.schema import Model
 from mailfilter.features.filing import FIELD_SHIFT, FIELDS, Terms
 from mailfilter.models import mixing
+from mailfilter.models.mentions import Mentions, Names
 from mailfilter.models.postings import WEIGHT_BITS, Postings
 from mailfilter.models.table import Arrays, Table
 from mailfilter.models.weighting import inverse_frequency, term_frequency
@@ -88,6 +89,7 @@ class Perc:
         """From `export`, or empty."""
         self._model, self._plain = model, model.folder_learner == "perc-plain"
         self._classes: dict[Class, int] = {(): _NO_CLASS}
+        self._mentions = Mentions({}, [()])
         if arrays is None:
             self._postings = Postings.empty()
             columns: Arrays = {name: np.zeros(0, np.intp) for name in ("lesson", "tick", "kind", "rival", "guess")}
@@ -126,7 +128,7 @@ class Perc:
         arrays: Arrays = {"terms": terms, "ends": ends, "entries": entries, "classes": classes}
         return arrays | {f"row.{name}": column for name, column in rows.items()}
 
-    def rank(self, message: Terms) -> Ranking:
+    def rank(self, message: Terms, names: Names) -> Ranking:
         frequency = self._postings.frequencies(message.terms)
         field = (message.terms >> FIELD_SHIFT).astype(np.intp)
         weights = self._weights(message, field, frequency)
@@ -138,6 +140,9 @@ class Perc:
         inputs, neighbours, similarities = self._inputs(
             message.terms[asked], field[asked], weights[asked], frequency[asked]
         )
+        if not self._mentions.is_for(names, len(self._classes)):
+            self._mentions = Mentions(names, list(self._classes))
+        inputs[mixing.MENTION] = self._mentions.shares(message.headline), self._mentions.shares(message.terms)
         usage = self._usage
         promise = inputs[mixing.VOTE] if self._plain else (inputs[mixing.PROMISING] * mixing.PROMISE).sum(axis=0)
         promise = (promise + inputs[0] * self._plain)[usage.classes]

@@ -19,6 +19,7 @@ from mailfilter.engine.values import Labels
 from mailfilter.errors import StateError
 from mailfilter.mail import maildir
 from mailfilter.mail.reader import read
+from mailfilter.mail.sources import find
 from mailfilter.store import transfer
 from tests.support.dialogue import ANN, delivered, fields, listener, send
 from tests.support.mail import SAMPLE, arriving, eventually, message
@@ -53,6 +54,16 @@ def test_one_rescue_is_enough_beside_the_site(home, open_account):
     home.run("train", "--site", SAMPLE)
     (ann := open_account()).teach(read(arriving("phish")), Labels(False))
     assert verdict(ann, "phish") != "spam"
+
+
+def test_lessons_of_spam_alone_junk_no_ham_beside_the_site(home, open_account):
+    """They all have the marks of this mailbox's own server, which the site has never seen."""
+    home.run("train", "--site", SAMPLE)
+    ann, hops = open_account(), b"".join(b"X-Hop-%d: our own relay, number %d\r\n" % (n, n) for n in range(30))
+    for found in find(str(SAMPLE / "Newsletters.mbox")):
+        ann.teach(read(hops + found.load()), Labels(True))
+    kinds = ("order", "flight", "review", "friend", "choir")
+    assert "spam" not in {ann.judge(read(hops + arriving(kind))).decision.verdict for kind in kinds}
 
 
 def test_shared_lessons_reach_others_and_go_with_the_account(home, open_account):

@@ -115,3 +115,14 @@ def test_forgetting_a_run_brings_back_the_lessons_that_it_replaced(open_account,
     training.train(account, [put.root])
     forgetting.forget_batches(account, history.chosen_lessons(account, since, None), since)
     assert (account.taught(identity), "unfinished" in str(history.status(account).needs)) == (Labels(True), False)
+
+
+def test_a_folders_name_in_a_message_speaks_for_it_and_follows_a_rename(open_account):
+    account = open_account()
+    for name in ("Garden", "Sailing"):
+        account.teach(read(message("Plans", "Shall we meet on Friday?")), Labels(False, (name,)))
+    probe = read(message("Plans for the garden", "Shall we meet on Friday?"))
+    assert account.judge(probe).ranked[0][0] == "Garden"
+    account.rename_folder("Garden", "Old")
+    account.rename_folder("Sailing", "Gardens")
+    assert [each.judge(probe).ranked[0][0] for each in (account, open_account())] == ["Gardens"] * 2
