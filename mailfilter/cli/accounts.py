@@ -30,7 +30,7 @@ def list_accounts(as_json: bool) -> None:
     """Every account, with its numbers of lessons."""
     site = open_site()
     for name in site.names():
-        known = history.status(site.account(name))
+        known = history.counts(site.account(name, in_passing=True))
         fields = {"name": name, "spam": known.spam, "ham": known.ham, "folders": len(known.folders)}
         say(
             json.dumps(fields)
@@ -75,21 +75,15 @@ def import_account(name: str, file: Path) -> None:
 @click.argument("name")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @where
-def erase(name: str, yes: bool) -> int:
+def erase(name: str, yes: bool) -> None:
     """Remove everything that is kept about an account. Its mail is not touched."""
     _require(site := existing_site(), name)
     if not confirm(f"Erase all that is kept about {name}?", yes):
-        return MailfilterError.exit_code
-    account = site.account(name)
-    if account.site and account.settings.spam.share_lessons:
-        forgetting.forget(
-            account.site, [lesson.identity for lesson in account.memory.lessons.in_force() if not lesson.batch]
-        )
-        account.site.memory.save()
+        return
+    forgetting.withdraw(site.account(name))
     transfer.erase(site.database, name)
     site.database.scrub()
     site.sweep_snapshots()
     say(f"Erased {name}.")
     if name in site.config.accounts:
         say("It is still in the config: take it out there, or it starts afresh.")
-    return 0

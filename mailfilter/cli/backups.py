@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from mailfilter.cli.options import confirm, given, open_site, say, where
+from mailfilter.cli.options import confirm, counted, given, open_site, say, where
 from mailfilter.config.load import find_config, find_state, load_config
 from mailfilter.engine.site import Site
 from mailfilter.errors import InputError, MailfilterError
@@ -46,22 +46,23 @@ def backup(file: Path) -> None:
 @file_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before replacing a ledger.")
 @where
-def restore(file: Path, yes: bool) -> int:
+def restore(file: Path, yes: bool) -> None:
     """Replace the ledger with a backup. The daemon may be running."""
     url, state = _url_and_state()
-    if not confirm(f"Replace the whole ledger with {file}?", yes or not (url or (state / LEDGER_FILE).exists())):
-        return MailfilterError.exit_code
-    backups.restore(url, state, file)
-    say(f"Restored the ledger from {file}.")
-    return 0
+    is_new = not (url or (state / LEDGER_FILE).exists())
+    with backups.reading_file(file, state) as source:
+        if confirm(f"Replace the whole ledger with {file}?", yes or is_new):
+            backups.restore(url, state, source)
+            say(f"Restored the ledger from {file}.")
 
 
 @click.command("copy-ledger")
 @click.argument("target", metavar="URL|FOLDER")
 @where
 def copy_ledger(target: str) -> None:
-    """Copy the ledger into an empty PostgreSQL database, or into SQLite in a new state folder.
+    """Copy the ledger between SQLite and PostgreSQL.
 
+    The target is an empty database, or a new state folder.
     Stop the daemons first: what they learn after the copy stays behind.
     """
     if "://" in target and not is_url(target):
@@ -71,4 +72,4 @@ def copy_ledger(target: str) -> None:
         if transfer.accounts_in(other):
             raise MailfilterError(f"{other.name} has accounts already. Name an empty one.")
         transfer.copy_ledger(site.database, other)
-        say(f"Copied {len(site.names())} accounts to {other.name}.")
+        say(f"Copied {counted(len(site.names()), 'account')} to {other.name}.")

@@ -99,9 +99,10 @@ def _finite(context: click.Context, option: click.Parameter, value: float | None
 )
 @where
 def compare(sources: tuple[str, ...], tests: tuple[str, ...], **options: Any) -> None:
-    """Try learners and representations side by side, on anything that train takes.
+    """Try learners and representations side by side.
 
-    Repeat an option from --learner to --k for a row with each value. The state is not touched.
+    A source is anything that train takes. Repeat an option from --learner to --k for a row with each value.
+    The state is not touched.
     """
     try:
         from mailfilter.evaluation import dataset, experiment, report

@@ -3,16 +3,17 @@
 import asyncio
 import os
 import shutil
+import socket
 import subprocess
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
 import click
 
 from mailfilter.cli.moves import reaching
-from mailfilter.cli.options import open_site, say, where
+from mailfilter.cli.options import counted, open_site, say, where
 from mailfilter.config.places import Place, delivery_place, listening_place
 from mailfilter.config.schema import DEFAULT_ACCOUNT, MIB
 from mailfilter.daemon.serve import check
@@ -30,7 +31,10 @@ from mailfilter.watch.watcher import STATE, WATCHING, connect, watched
 @click.command()
 @where
 def doctor() -> int:
-    """Check the config, the state, the next hops and the accounts, and say what to fix."""
+    """Check the setup, and say what to fix.
+
+    That is the config, the state, the next hops, the accounts' logins, and whether the daemon runs.
+    """
     site = open_site(patience=5)
     config = site.config
     checks: list[tuple[str, Callable[[], str]]] = [("config", partial(_config, site)), ("state", partial(_state, site))]
@@ -51,7 +55,23 @@ def doctor() -> int:
     for account in accounts:
         for need in history.status(account).needs:
             say(f"note  account {account.name}: {need}")
+    for idle in list(_unserved(site))[:1]:
+        say(f"note  daemon: {idle}. Start it with `mailfilter serve`, or reload it.")
     return status
+
+
+def _unserved(site: Site) -> Iterator[str]:
+    for name in site.config.accounts:
+        with site.database.claim(f"watch {name}") if watched(site.config, name) else nullcontext() as is_free:
+            if is_free:
+                yield f"nothing watches the mailbox of {name}"
+    for listener in site.config.listen:
+        place = listening_place(listener.address)
+        family = socket.AF_UNIX if place.scheme == "unix" else socket.AF_INET6 if ":" in place.host else socket.AF_INET
+        with socket.socket(family) as probe:
+            probe.settimeout(2)
+            if (place.scheme == "unix" or place.port) and probe.connect_ex(place.path or (place.host, place.port)):
+                yield f"nothing answers on {listener.address}"
 
 
 def _config(site: Site) -> str:
@@ -68,7 +88,7 @@ def _config(site: Site) -> str:
             raise ConfigError(
                 f"{rules} has rules for {min(strangers)}, which is no account in the config. Check its spelling."
             )
-    return f"{site.config_path}, with {len(site.config.rules)} rules files"
+    return f"{site.config_path}, with {counted(len(site.config.rules), 'rules file')}"
 
 
 def _state(site: Site) -> str:
@@ -115,7 +135,7 @@ def _next_hop(site: Site, place: Place) -> str:
 
 
 def _account(account: Account) -> str:
-    known, place = history.status(account), watched(account.config, account.name)
+    known, place = history.counts(account), watched(account.config, account.name)
     summary = f"{known.spam} spam and {known.ham} ham taught"
     if place is None or not account.settings.watch:
         return summary
@@ -129,4 +149,4 @@ def _account(account: Account) -> str:
     stated: dict[str, str] = {name: role for name, role in listed.items() if role}
     roles = {account.role_of(name, stated) for name in listed}
     trash = "" if Role.TRASH in roles else "; no folder is known as Trash, so if one is, name it under roles"
-    return f"{summary}; logged in, {len(listed)} folders{trash}"
+    return f"{summary}; logged in, {counted(len(listed), 'folder')}{trash}"

@@ -30,7 +30,8 @@ def explain_command(message: str, as_json: bool) -> int:
             continue
         _print_heading(extract, explanation)
         if then := account.decisions.find(extract.identity):
-            say(f"On arrival: {then.verdict}, odds of spam {odds_text(then.log_odds)}, {then.folder or 'no folder'}")
+            place = "Junk" if then.verdict == "spam" else then.folder or "the inbox"
+            say(f"On arrival: {then.verdict}, odds of spam {odds_text(then.log_odds)}, {place}")
         if taught := account.taught(extract.identity):
             say(f"Taught as:  {taught}")
         _print_odds(explanation)

@@ -14,7 +14,7 @@ from mailfilter.store.decisions import StoredDecision
 
 def _line(at: float, identity: str, what: str, sender: str, subject: str) -> str:
     return (
-        f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(at))}  {identity[:ID_LENGTH]}  {what:42} "
+        f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(at))}  {identity[:ID_LENGTH]}  {what:52} "
         f" {subject[:50]} ({sender[:40]})"
     )
 
@@ -25,6 +25,8 @@ def lesson_line(lesson: Lesson) -> str:
 
 def decision_line(decision: StoredDecision) -> str:
     place = "Junk" if decision.verdict == "spam" else decision.folder or "inbox"
+    if decision.guess and place == "inbox":
+        place += f" ({decision.guess}? {decision.confidence:.0%})"
     what = f"{decision.verdict} {odds_text(decision.log_odds)}, {place}, {decision.action}"
     return _line(decision.at, decision.identity, what, decision.sender, decision.subject)
 

@@ -46,9 +46,14 @@ _OPENING = """\
 odds = 100          # junk above this; from 1:1 up to it is "unsure" and stays in the inbox
 
 [folders]
-precision = 0.95    # file a message only when this sure
+precision = 0.95    # the share of its moves that should be right; higher files less
 # filing = "after-reading"    # or "off", to leave just the spam filter
 # exclude = ["Private"]       # never read, and never a target
+
+# For the web console, which `mailfilter web` prints a link to:
+# [[listen]]
+# protocol = "http"
+# address = "127.0.0.1:8025"
 """
 _CLOSING = """\
 # roles = { "Old rubbish" = "trash" }    # where a folder's role was found wrongly
@@ -80,9 +85,10 @@ def init(
     limit: int,
     **secrets: str | Path | None,
 ) -> None:
-    """Set up a mailbox: test the login, write the config, and learn from the folders.
+    """Set up a mailbox, and learn from its folders.
 
-    It asks for whatever the options leave out. To add a second mailbox, run it again with --account NAME.
+    It tests the login, writes the config, and asks for whatever the options leave out.
+    To add a second mailbox, run it again with --account NAME.
     """
     path = Path(given("config") or default_config_path()).expanduser().absolute()
     name, asks = given("account") or DEFAULT_ACCOUNT, not (address and server)

@@ -6,9 +6,10 @@ import click
 
 from mailfilter.cli.options import open_account, say, where
 from mailfilter.cli.progress import progress
-from mailfilter.engine.terms import telling_words
+from mailfilter.engine.terms import SPAM, telling_words
 from mailfilter.errors import MailfilterError
 from mailfilter.evaluation.tuning import trials
+from mailfilter.mail.roles import Role
 
 _LEAST_LESSONS = 50
 
@@ -27,9 +28,9 @@ def _setting(change: dict[str, object]) -> str:
 )
 @where
 def tune(limit: int) -> None:
-    """Replay your own mail under other settings, and propose any that wins beyond noise.
+    """Propose settings that do better on your own mail.
 
-    Nothing is changed.
+    It replays your lessons under each, and proposes only what wins beyond noise. Nothing is changed.
     """
     account = open_account()
     if len(account.memory.lessons.latest(_LEAST_LESSONS)) < _LEAST_LESSONS:
@@ -38,9 +39,9 @@ def tune(limit: int) -> None:
         )
     with progress() as show:
         results = sorted(trials(account, limit, show), key=lambda trial: -trial.gain)
-    say(f"{'Setting':34}{'Gain':>8}   Could be")
+    say(f"{'Setting':34}{'Gain':>8}   Allowing for noise")
     for trial in results:
-        say(f"{_setting(trial.change):34}{trial.gain:+8.1%}   {trial.low:+.1%} to {trial.high:+.1%}")
+        say(f"{_setting(trial.change):34}{100 * trial.gain:+8.1f}   {100 * trial.low:+.1f} to {100 * trial.high:+.1f}")
     say()
     say(f"The gain is in messages put right, per hundred. A junked ham counts as {account.settings.spam.junk_odds:g}.")
     if winner := next((trial for trial in results if trial.low > 0), None):
@@ -68,9 +69,10 @@ def tune(limit: int) -> None:
 @click.option("--json", "as_json", is_flag=True, help="One JSON object.")
 @where
 def terms(folder: str | None, by: str, count: int, limit: int, as_json: bool) -> None:
-    """List the words that mark a folder, or spam, or each of them."""
-    found = telling_words(open_account(), by, count, limit)
-    chosen = {name: own for name, own in found.items() if folder is None or name.lower() == folder.lower()}
+    """List the words that mark each folder, and spam."""
+    found = telling_words(account := open_account(), by, count, limit)
+    wanted = folder and (SPAM if account.role_of(folder) is Role.JUNK else folder.lower())
+    chosen = {name: own for name, own in found.items() if folder is None or name.lower() == wanted}
     if not chosen:
         raise MailfilterError(
             f"no lesson is for {folder or 'a folder or for spam'}. It knows: {', '.join(found) or 'nothing yet'}."
@@ -81,5 +83,7 @@ def terms(folder: str | None, by: str, count: int, limit: int, as_json: bool) ->
     for name, own in chosen.items():
         if folder is None:
             say(f"{name}: {', '.join(term.word for term in own)}")
-        for term in own if folder else ():
-            say(f"{term.score:9.2f}  {term.word:24}  in {term.inside} of its messages, and {term.outside} others")
+            continue
+        say(f"{'Word':24}{by:>10}{'Its messages':>15}{'Others':>9}")
+        for term in own:
+            say(f"{term.word:24}{term.score:10.2f}{term.inside:15}{term.outside:9}")

@@ -3,11 +3,23 @@
 import click
 
 from mailfilter.cli.history import lesson_line
-from mailfilter.cli.options import Messages, confirm, label_options, labels_from, moment, open_account, say, where
+from mailfilter.cli.options import (
+    Messages,
+    complain,
+    confirm,
+    counted,
+    label_options,
+    labels_from,
+    moment,
+    open_account,
+    say,
+    where,
+)
 from mailfilter.engine import forgetting, history
 from mailfilter.engine.account import Account
 from mailfilter.engine.training import NOT_MAIL
 from mailfilter.errors import InputError
+from mailfilter.mail.roles import INBOX
 
 _PREVIEW = 15
 
@@ -19,13 +31,14 @@ _PREVIEW = 15
 def learn(files: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...]) -> int:
     """Teach one lesson for each message.
 
-    It replaces any earlier lesson on the same message, and takes effect at once.
+    It replaces any earlier lesson on the same message, and takes effect at once. The message is not moved.
     """
     labels = labels_from(spam, ham, folders)
     if labels is None:
         raise click.UsageError("Say what it is: --spam, --ham or --folder NAME.")
     account = open_account()
     account.check_folders(labels.folders)
+    labels = labels._replace(folders=tuple(_as_known(account, name) for name in labels.folders))
     messages = Messages(account, files)
     for name, extract in messages:
         if extract.is_mail:
@@ -34,6 +47,18 @@ def learn(files: tuple[str, ...], spam: bool, ham: bool, folders: tuple[str, ...
         else:
             messages.failed(InputError(f"{name}: {NOT_MAIL}"))
     return messages.status
+
+
+def _as_known(account: Account, name: str) -> str:
+    """In the mailbox's own letter case, so that a slip makes no second folder."""
+    account.memory.refresh_names()
+    seen = account.copies.cursors()
+    known = {*seen, *account.memory.folders.numbers}
+    alike = [each for each in known if each.casefold() == name.casefold()]
+    name = alike[0] if len(alike) == 1 else name
+    if INBOX in seen and name not in seen:
+        complain(f"the mailbox has no folder {name}. Nothing is filed there until you make it.")
+    return name
 
 
 @click.command()
@@ -70,5 +95,5 @@ def _forget_many(account: Account, since: float | None, folder: str | None, yes:
         say(f"... {len(lessons) - _PREVIEW} earlier ones, and:")
     for lesson in history.described(account, lessons[-_PREVIEW:]):
         say(lesson_line(lesson))
-    if confirm(f"Forget these {len(lessons)} lessons?", yes):
-        say(f"Forgot {forgetting.forget_batches(account, lessons, None if folder else since)} lessons.")
+    if confirm(f"Forget {counted(len(lessons), 'lesson')}?", yes):
+        say(f"Forgot {counted(forgetting.forget_batches(account, lessons, None if folder else since), 'lesson')}.")

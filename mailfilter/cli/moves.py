@@ -7,11 +7,12 @@ from contextlib import closing, contextmanager
 import click
 
 from mailfilter.cli.history import decision_line
-from mailfilter.cli.options import confirm, moment, open_account, say, where
+from mailfilter.cli.options import confirm, counted, moment, open_account, say, where
 from mailfilter.config.places import Place
 from mailfilter.engine import history
 from mailfilter.engine.account import Account
 from mailfilter.engine.mailbox_state import Errand
+from mailfilter.engine.values import ID_LENGTH
 from mailfilter.errors import ConfigError, MailfilterError, ServerError
 from mailfilter.mail.roles import INBOX
 from mailfilter.watch import errands
@@ -47,16 +48,17 @@ def reaching(place: Place) -> Iterator[None]:
 @yes_option
 @where
 def sort(limit: int, yes: bool) -> None:
-    """Sort the mail that is in the inbox already, after showing the plan."""
+    """Sort what is in the inbox already, after showing the plan."""
     account = open_account()
     place, plan = mailbox_of(account), []
     with reaching(place), closing(connect(account, place)) as mailbox:
         for errand, extract, _ in errands.plan_inbox(account, mailbox, limit):
-            say(f"{errand.target or 'Junk':24}  {extract.subject[:60]} ({extract.sender[:40]})")
+            about = f"{extract.subject[:60]} ({extract.sender[:40]})"
+            say(f"{extract.identity[:ID_LENGTH]}  {errand.target or 'Junk':24}  {about}")
             plan.append(errand)
     if not plan:
         say("Everything in the inbox would stay there.")
-    elif confirm(f"Move these {len(plan)} messages?", yes):
+    elif confirm(f"Move {counted(len(plan), 'message')}?", yes):
         _run(account, place, plan, "moved")
 
 
@@ -74,7 +76,7 @@ def undo(ids: tuple[str, ...], since: float | None, yes: bool) -> None:
         raise click.UsageError("Give IDs from `mailfilter log`, or --since.")
     account = open_account()
     place = mailbox_of(account)
-    named = [account.decisions.find(history.recall(account, each).identity) for each in ids]
+    named = [account.decisions.find(history.recall(account, each.lower()).identity) for each in ids]
     recent = account.decisions.since(since) if since else []
     chosen = {
         d.identity: d
@@ -85,7 +87,7 @@ def undo(ids: tuple[str, ...], since: float | None, yes: bool) -> None:
         say(decision_line(decision))
     if not chosen:
         say("None of that is a move by mailfilter that still stands.")
-    elif confirm(f"Move these {len(chosen)} messages back to the inbox?", yes or bool(ids)):
+    elif confirm(f"Move {counted(len(chosen), 'message')} back to the inbox?", yes or bool(ids)):
         _run(account, place, [Errand(UNDO, identity, target=INBOX) for identity in chosen], "undone")
 
 
@@ -96,6 +98,6 @@ def _run(account: Account, place: Place, plan: list[Errand], action: str) -> Non
         bool((decision := account.decisions.find(each.identity)) and decision.action == action) for each in plan
     )
     say(
-        f"Moved {done[True]} messages."
-        + f" Left {done[False]} that had been moved, deleted or judged anew." * bool(done[False])
+        f"Moved {counted(done[True], 'message')}."
+        + f" Left {done[False]} that had been moved or deleted meanwhile." * bool(done[False])
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from mailfilter.errors import InputError, NotMail
+from mailfilter.errors import InputError, MailfilterError, NotMail
 from mailfilter.journal import printable
 
 if TYPE_CHECKING:
@@ -56,9 +56,11 @@ def open_site(patience: float = 30) -> "Site":
 
 def open_account() -> "Account":
     site = open_site()
-    account = site.account(given("account"))
-    if site.config.accounts and account.name not in site.config.accounts and not account.memory.lessons.head().epoch:
-        complain(f"the account {account.name} is new, and not in the config. For one that is, give --account.")
+    config, account = site.config, site.account(site.name_for(given("account")))
+    is_stranger = config.accounts and account.name not in config.accounts and not config.makes(account.name)
+    if is_stranger and account.site and not account.memory.lessons.head().epoch:
+        known = ", ".join(list(config.accounts)[:5])
+        complain(f"the account {account.name} is new, and not in the config. Give --account for one that is: {known}")
     return account
 
 
@@ -100,6 +102,10 @@ def say(text: str = "") -> None:
     sys.stdout.write(printable(text).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding) + "\n")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def complain(problem: object) -> None:
     click.echo(f"mailfilter: {printable(str(problem))}", err=True)
 
@@ -111,8 +117,7 @@ def confirm(question: str, yes: bool) -> bool:
     try:
         return click.confirm(question)
     except click.Abort:
-        click.echo("\nNothing was changed. To go ahead without being asked, add --yes.")
-        return False
+        raise MailfilterError("no answer came, so nothing was changed. To go ahead unasked, add --yes.") from None
 
 
 def _is_pipe(path: str) -> bool:
@@ -141,8 +146,8 @@ class Messages:
                         while pipe.read(READ_LIMIT):  # the writer must not find its pipe closed
                             pass
                     yield argument, read(raw)
-                elif history.ID.fullmatch(argument) and not Path(argument).exists():
-                    yield argument, history.recall(self._account, argument)
+                elif history.ID.fullmatch(argument.lower()) and not Path(argument).exists():
+                    yield argument, history.recall(self._account, argument.lower())
                 else:
                     for found in sources.find(argument):
                         try:

@@ -37,7 +37,7 @@ def filter_command() -> None:
         start += more  # every field has to be seen, or a forged one could hide behind a long header
     try:
         site = open_site(_LEDGER_PATIENCE)
-        name = name or site.default_account
+        name = site.name_for(name)
         signal.signal(signal.SIGALRM, _overdue)
         signal.setitimer(signal.ITIMER_REAL, site.config.limits.judge_seconds)
         outcome = judging.judge(site, name, read(start), "pipe")

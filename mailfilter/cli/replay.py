@@ -34,9 +34,9 @@ def _cell(text: str) -> str:
 )
 @where
 def replay_command(task: str, index: Path, batch: int, corrections_after: int | None, careless: float) -> int:
-    """Judge each message of an index, then learn its truth, from empty.
+    """Judge each message of an index, then learn its truth.
 
-    Writes CSV. The state is not touched.
+    It starts from empty, and writes CSV. The state is not touched.
     """
     config, listed, status = load_config(find_config(given("config"))), in_index(index), 0
     for found in listed:

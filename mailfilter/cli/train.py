@@ -5,7 +5,7 @@ from contextlib import closing
 
 import click
 
-from mailfilter.cli.options import complain, label_options, labels_from, open_account, open_site, say, where
+from mailfilter.cli.options import complain, counted, label_options, labels_from, open_account, open_site, say, where
 from mailfilter.cli.progress import progress
 from mailfilter.config.schema import SITE_ACCOUNT
 from mailfilter.engine import forgetting, history, training
@@ -65,7 +65,7 @@ def train_on_own_mailbox(account: Account, limit: int, secret: str | None = None
 def conclude(account: Account, report: Report) -> None:
     forgetting.prune(account)
     total = report.taught.total()
-    say(f"Read {total} messages, of which {report.new} were new or had moved{':' if total else '.'}")
+    say(f"Read {counted(total, 'message')}, {report.new} of them new or moved{':' if total else '.'}")
     for label, count in sorted(report.taught.items()):
         say(f"{count:7}  {label}")
     for reason, count in sorted((+report.skipped).items()):

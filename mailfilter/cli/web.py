@@ -7,23 +7,23 @@ import click
 from mailfilter.cli.options import complain, given, open_site, say, where
 from mailfilter.config.places import listening_place
 from mailfilter.config.schema import Config
-from mailfilter.errors import InputError
+from mailfilter.errors import ConfigError, InputError
 from mailfilter.store.tokens import Tokens
 
 
 def console_address(config: Config) -> str:
-    for listener in config.listen:
-        if listener.protocol == "http":
-            place = listening_place(listener.address)
-            if listener.hosts:  # a name of its own means a proxy with TLS in front
-                return f"https://{listener.hosts[0]}"
-            if place.scheme == "tcp":
-                return f"http://{place._replace(host='127.0.0.1') if place.host in ('0.0.0.0', '::') else place}"
-    complain(
-        'the config has no console with an address to link to. Add [[listen]] with protocol = "http" and'
-        ' address = ":8025".'
-    )
-    return "http://127.0.0.1:8025"
+    consoles = [listener for listener in config.listen if listener.protocol == "http"]
+    if not consoles:
+        raise ConfigError(
+            'the config has no console. Add [[listen]] with protocol = "http" and address = ":8025", and reload.'
+        )
+    place = listening_place(consoles[0].address)
+    if consoles[0].hosts:  # a name of its own means a proxy with TLS in front
+        return f"https://{consoles[0].hosts[0]}"
+    if place.scheme == "tcp":
+        return f"http://{place._replace(host='127.0.0.1') if place.host in ('0.0.0.0', '::') else place}"
+    complain(f"put the address that reaches {consoles[0].address} in front of this:")
+    return ""
 
 
 @click.command()
@@ -46,5 +46,8 @@ def web(admin: bool, listing: bool, revoke: str | None) -> None:
                 f" {token.account or '(every account)'}"
             )
     else:
-        secret = tokens.make(None if admin else site.account(given("account")).name)
-        say(f"{console_address(site.config)}/sign-in?token={secret}")
+        address, name = (
+            console_address(site.config),
+            None if admin else site.account(site.name_for(given("account"))).name,
+        )
+        say(f"{address}/sign-in?token={tokens.make(name)}")

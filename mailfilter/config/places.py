@@ -1,6 +1,7 @@
 """The config's small languages: where to listen, where to deliver, what to watch."""
 
 import ipaddress
+import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -28,6 +29,11 @@ class Place(NamedTuple):
         user, _, domain = account.partition("@")
         path = self.path.replace("{account}", account).replace("{user}", user).replace("{domain}", domain)
         return Path(path).expanduser()
+
+    def store(self, account: str) -> Path:
+        """The folder that holds this account's Maildir beside the others'."""
+        shared = re.split(r"[^/]*\{(?:account|user)\}", self.path)[0]
+        return self._replace(path=shared).maildir(account)
 
     def __str__(self) -> str:
         return self.path or f"{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"

@@ -22,7 +22,7 @@ MIB = 1024 * 1024
 DEFAULT_ACCOUNT = "default"
 SITE_ACCOUNT = "@site"  # holds the site's model; no person's account can have this name
 # An account's name goes into paths and log lines.
-_ACCOUNT_NAME = re.compile(r"\w[\w.@+-]{0,99}")
+_ACCOUNT_NAME = re.compile(r"\w[\w.@+'-]{0,99}")
 
 
 def is_account_name(name: str) -> bool:
@@ -31,7 +31,7 @@ def is_account_name(name: str) -> bool:
 
 def check_account_name(name: str) -> None:
     if not is_account_name(name):
-        raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _, a letter first")
+        raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _ ', a letter first")
 
 
 class Costs(Strict, frozen=True):
@@ -224,10 +224,13 @@ class Config(Strict, frozen=True):
                         f"accounts.{name}.addresses: {address} is also {owners[address.lower()]}'s. Remove one"
                     )
 
+    def in_domains(self, name: str) -> bool:
+        _, at, domain = name.rpartition("@")
+        return bool(at) and domain in map(str.lower, self.domains)
+
     def makes(self, name: str) -> bool:
         """Whether this is an account that comes to be on delivery, with no entry of its own."""
-        _, at, domain = name.rpartition("@")
-        return bool(at) and name not in self.accounts and domain in map(str.lower, self.domains)
+        return name not in self.accounts and self.in_domains(name)
 
     def account(self, name: str) -> Account:
         return self.accounts.get(name) or Account(spam=self.spam, folders=self.folders, model=self.model)

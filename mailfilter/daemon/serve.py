@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
 import uvloop
 
@@ -22,7 +23,7 @@ from mailfilter.daemon.listeners import Listeners, bind
 from mailfilter.daemon.workers import BEAT_SECONDS, Crew, supervise
 from mailfilter.engine import forgetting
 from mailfilter.engine.memory import SNAPSHOT_EVERY
-from mailfilter.engine.rules import load_rules
+from mailfilter.engine.rules import RulesFile, load_rules
 from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError
 from mailfilter.hooks.gate import Gate
@@ -54,6 +55,24 @@ def check(config: Config) -> None:
             raise ConfigError(
                 f"{listener.address} would put everyone's mail into one Maildir. Add {{account}} to deliver."
             )
+        if "{domain}" in place.path and (bare := sorted(name for name in owners if name and "@" not in name)):
+            raise ConfigError(
+                f"{listener.address} delivers by {{domain}}, and the account {bare[0]} has none in its name."
+                " Name it by its address."
+            )
+
+
+def reread(site: Site) -> tuple[Config, dict[Path, RulesFile]]:
+    """The config and the rules as they are now, if a running daemon can change over to them."""
+    config, old = load_config(site.config_path), site.config
+    check(config)
+    if (config.ledger, config.workers) != (old.ledger, old.workers):
+        raise ConfigError("another ledger or number of workers needs a restart.")
+    before, after = ({(each.protocol, each.address) for each in own.listen} for own in (old, config))
+    if old.workers > 1 and before != after:
+        raise ConfigError("with several workers, other listeners need a restart.")
+    Site(config, None)  # a dry run, which reads the word lists
+    return config, load_rules(config)
 
 
 def serve(site: Site) -> None:
@@ -64,20 +83,14 @@ def serve(site: Site) -> None:
         return
 
     def work(crew: Crew) -> None:
-        def sockets_for(listener: Listener) -> list[socket.socket]:
-            if listener.address not in crew.sockets:
-                raise ConfigError(f"with several workers, the new address {listener.address} needs a restart.")
-            return crew.sockets.pop(listener.address)
-
         for (name, label), count in crew.board.read(crew.slot)[1].items():  # carry on from the one before
             journal.count(name, label, count)
         try:
-            config = load_config(site.config_path)  # it may have been reloaded since the start
-            own = Site(config, site.state, LEDGER_PATIENCE, site.config_path)
-        except ConfigError:
-            own = site
-        with closing(own):
-            uvloop.run(Daemon(own, sockets_for, crew).run())
+            site.configure(*reread(site))  # there may have been a reload since the start
+        except ConfigError as error:
+            log.error(f"worker keeps the config that the daemon started with: {journal.printable(str(error))}")
+        with closing(site):
+            uvloop.run(Daemon(site, lambda listener: crew.sockets[listener.address], crew).run())
 
     site.database.close()  # a connection must not cross a fork
     supervise(site.config.workers, {listener.address: bind(listener, passed) for listener in site.config.listen}, work)
@@ -143,12 +156,7 @@ class Daemon:
     async def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            config = load_config(self._site.config_path)
-            check(config)
-            if (config.ledger, config.workers) != (self._site.config.ledger, self._site.config.workers):
-                raise ConfigError("another ledger or number of workers needs a restart.")
-            rules = load_rules(config)
-            await asyncio.to_thread(Site, config, None)  # a dry run, which reads the word lists
+            config, rules = await asyncio.to_thread(reread, self._site)
             bound = self._listeners.bind_new(self._own_listeners(config))
         except Exception as error:
             journal.count("failures", "reload")
@@ -159,7 +167,7 @@ class Daemon:
             await asyncio.to_thread(self._start_watchers)
             for name in {*config.accounts, *(account.name for account in self._site.loaded())}:
                 with suppress(MailfilterError):  # with other settings for its models, it learns again here
-                    await asyncio.to_thread(self._site.account, name)
+                    await asyncio.to_thread(self._site.account, name, in_passing=True)
             log.info("reloaded")
         systemd.notify("READY=1")
 
@@ -172,7 +180,7 @@ class Daemon:
             if watcher.is_refused or (watcher.place, watcher.settings) != (places.get(name), config.account(name)):
                 self._watchers.pop(name).stop()
         for name in places.keys() - self._watchers.keys():
-            if not config.account(name).watch:
+            if not config.account(name).watch and places[name].path != config.watch.maildirs:
                 _prepare_maildir(places[name], name)
             self._watchers[name] = Watcher(self._site, name, places[name])
             self._watchers[name].start()
@@ -200,7 +208,7 @@ class Daemon:
 
     def _prune(self) -> None:
         def prune(name: str) -> None:
-            forgetting.prune(self._site.account(name))
+            forgetting.prune(self._site.account(name, in_passing=True))
 
         for name in (SITE_ACCOUNT, *self._site.names()):
             if not self._gate.closing:

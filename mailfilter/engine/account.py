@@ -153,7 +153,7 @@ class Account:
     def knows(self, identity: str, labels: Labels) -> bool:
         return restated(self.taught(identity), labels) is None
 
-    def teach(self, extract: Extract, labels: Labels) -> bool:
+    def teach(self, extract: Extract, labels: Labels, shared_by: str | None = None) -> bool:
         """State the truth about a message. False if that changes nothing."""
         memory, identity, labels = self.memory, extract.identity, self.own_part(labels)
         if self.knows(identity, labels):
@@ -161,7 +161,7 @@ class Account:
         with memory.changing() as knowledge:
             old = memory.lessons.find(identity)
             new = restated(memory.folders.labels(old) if old else None, labels)
-            if new is None:
+            if new is None or (shared_by and old and old.shared_by != shared_by):  # nobody overrules another
                 return False
             if old:
                 for lesson, message in memory.studied([old.id] if old.place else []):
@@ -170,7 +170,17 @@ class Account:
             message, number, now = Studied(self.sample(extract)), memory.lessons.advance(), time.time()
             folders, sent = memory.numbers_for(new.folders), extract.sent_at() or now
             lesson = StoredLesson(
-                number, identity, new.spam, folders, new.inferred, 0, now, sent, old and old.id, number
+                number,
+                identity,
+                new.spam,
+                folders,
+                new.inferred,
+                0,
+                now,
+                sent,
+                old and old.id,
+                number,
+                shared_by=shared_by,
             )
             then = evidence_on(identity, self.decisions, knowledge.recipe_name)
             lesson = knowledge.weigh(lesson, self.with_site(knowledge, [message])[0], INBOX_NUMBER, then)
@@ -178,7 +188,7 @@ class Account:
             knowledge.add(lesson, message)
             corrected = note_truth(identity, self.decisions, new)
         if self.site and self.settings.spam.share_lessons and not new.inferred:
-            self.site.teach(extract, new)
+            self.site.teach(extract, new, shared_by=self.name)
         journal.count("lessons", "inferred" if new.inferred else "taught")
         if corrected:
             journal.count("corrections", corrected)

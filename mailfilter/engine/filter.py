@@ -22,7 +22,7 @@ class Filter:
         self, state: PathLike | None = None, *, config: PathLike | None = None, account: str | None = None
     ) -> None:
         self._site = Site.open(config, state)
-        self._account = self._site.account(account or os.environ.get("MAILFILTER_ACCOUNT"))
+        self._account = self._site.account(self._site.name_for(account or os.environ.get("MAILFILTER_ACCOUNT")))
 
     def judge(self, message: bytes) -> Decision:
         """Where this raw message belongs. Nothing is learned or logged."""

@@ -31,9 +31,18 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.revive(revived)
             # They belong in the middle of the order, so the models are rebuilt.
             memory.lessons.new_epoch(knowledge.recipe)
-    if doomed and account.site and account.settings.spam.share_lessons:
-        forget(account.site, [lesson.identity for lesson in doomed if not lesson.batch])
+    withdraw(account, [lesson.identity for lesson in doomed])
     return len(doomed)
+
+
+def withdraw(account: Account, identities: list[str] | None = None) -> None:
+    """Take back from the site what this account shared: these lessons, or all."""
+    if site := account.site:
+        lessons = site.memory.lessons
+        found = lessons.in_force() if identities is None else filter(None, map(lessons.find, identities))
+        if shared := [lesson.identity for lesson in found if lesson.shared_by == account.name]:
+            forget(site, shared)
+            site.memory.save()  # which also erases their extracts
 
 
 def forget_batches(account: Account, lessons: list[StoredLesson], revive_before: float | None) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from mailfilter.engine.account import Account
+from mailfilter.engine.memory import INBOX_NUMBER
 from mailfilter.engine.values import ID_LENGTH, Labels, Sample, Status
 from mailfilter.errors import InputError
 from mailfilter.mail.extract import Extract
@@ -13,8 +14,10 @@ from mailfilter.models import thresholds
 from mailfilter.store.decisions import StoredDecision
 from mailfilter.store.lessons import StoredLesson
 
-ID = re.compile(r"[0-9a-f]{6,25}")
+ID = re.compile(r"[0-9a-f]{4,25}")
 _ENOUGH = 50  # lessons of a class, after which the odds grow slowly
+_ENOUGH_GUESSES = 20
+_NEXT_TO_NOTHING = 0.05  # of them
 
 
 class Lesson(NamedTuple):
@@ -25,30 +28,60 @@ class Lesson(NamedTuple):
     subject: str
 
 
-def status(account: Account) -> Status:
+class Counts(NamedTuple):
+    """Of lessons."""
+
+    spam: int
+    ham: int
+    folders: dict[str, int]
+    waiting: int  # not learned yet
+
+
+def counts(account: Account) -> Counts:
     with account.memory.database.reading():
         account.memory.refresh_names()
-        counts, names = account.memory.lessons.counts(), account.memory.folders.names
+        rows, names = account.memory.lessons.counts(), account.memory.folders.names
     totals, folders = Counter[bool](), Counter[str]()
-    for spam, numbers, total, _ in counts:
+    for spam, numbers, total, _ in rows:
         totals[spam] += total
         folders.update(dict.fromkeys((names[number] for number in numbers), total))
+    waiting = sum(total - learned for *_, total, learned in rows)
+    return Counts(totals[True], totals[False], dict(sorted(folders.items())), waiting)
+
+
+def status(account: Account) -> Status:
+    spam, ham, folders, waiting = counts(account)
     needs = []
     has_site = account.site is not None and len({spam for spam, *_ in account.site.memory.lessons.counts()}) == 2
-    if waiting := sum(total - learned for *_, total, learned in counts):
-        needs.append(f"{waiting} lessons from an unfinished `train` are not learned yet. Run it again.")
-    for spam, kind, how in ((True, "spam", "Move spam into Junk"), (False, "ham", "Run `train` on your folders")):
+    if waiting:
+        needs.append(f"An unfinished `train` has left {waiting} of its lessons unlearned. Run it again.")
+    for total, kind, how in ((spam, "spam", "Move spam into Junk"), (ham, "ham", "Run `train` on your folders")):
         if has_site:
             break
-        if not totals[spam]:
+        if not total:
             needs.append(f"Nothing is junked until it has been taught some {kind}. {how}, or use `learn --{kind}`.")
-        elif totals[spam] < _ENOUGH:
-            needs.append(f"It knows only {totals[spam]} {kind}. It does better from about {_ENOUGH}.")
+        elif total < _ENOUGH:
+            needs.append(f"It knows only {total} {kind}. It does better from about {_ENOUGH}.")
     if account.site and not set(folders) - {INBOX}:
         needs.append("Nothing is filed until it has been taught a folder. Move mail into one, or run `train`.")
     elif folders and INBOX not in folders:
         needs.append("It has seen nothing that stays in the inbox, so it may file too eagerly. Train on the inbox too.")
-    return Status(totals[True], totals[False], dict(sorted(folders.items())), tuple(needs))
+    if folders and _is_never_sure(account):
+        needs.append(
+            f"It files next to nothing, since its recent guesses fell short of {account.settings.folders.precision:.0%}"
+            " right. Go on moving mail, or lower precision under [folders]."
+        )
+    return Status(spam, ham, folders, tuple(needs))
+
+
+def _is_never_sure(account: Account) -> bool:
+    settings = account.settings.folders
+    if settings.filing == "off" or settings.threshold != "precision":
+        return False
+    with account.memory.current() as knowledge:
+        confidence, cut = knowledge.perc.record(thresholds.RECORD_LENGTH)[0], knowledge.cuts(settings)(INBOX_NUMBER)
+    guesses = confidence[confidence > 0]
+    return len(guesses) >= _ENOUGH_GUESSES and bool((guesses >= cut).mean() < _NEXT_TO_NOTHING)
 
 
 def described(account: Account, lessons: list[StoredLesson]) -> list[Lesson]:

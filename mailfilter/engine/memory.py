@@ -89,7 +89,8 @@ class Memory:
             return
         try:
             if self._knowledge and not self._uses:
-                if self._knowledge.unsaved >= SNAPSHOT_EVERY:
+                has_none = self._snapshot and not self._snapshot.exists()  # and one is needed while the ledger is away
+                if self._knowledge.unsaved >= SNAPSHOT_EVERY or has_none:
                     with suppress(StateError):
                         self.write_snapshot(self._knowledge)
                 self._knowledge = None
@@ -127,6 +128,7 @@ class Memory:
         finally:
             if held:
                 self._lock.release()
+        self._on_load()  # a first lesson is what makes the models large
 
     def refresh_names(self, head: Head | None = None) -> None:
         head = head or self.lessons.head()

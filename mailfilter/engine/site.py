@@ -54,9 +54,17 @@ class Site:
 
     @property
     def default_account(self) -> str:
-        return next(iter(self.config.accounts)) if len(self.config.accounts) == 1 else DEFAULT_ACCOUNT
+        is_sole = len(self.config.accounts) == 1 and not self.config.domains
+        return next(iter(self.config.accounts)) if is_sole else DEFAULT_ACCOUNT
 
-    def account(self, name: str | None = None) -> Account:
+    def name_for(self, given: str | None) -> str:
+        """For a name that a person gives, which may be any spelling of an account's address."""
+        if not given or given in self.config.accounts or given == SITE_ACCOUNT:
+            return given or self.default_account
+        return self.owner_of(given) or given
+
+    def account(self, name: str | None = None, in_passing: bool = False) -> Account:
+        """Housework visits every account `in_passing`, so as not to push out those that get mail."""
         name = name or self.default_account
         if name != SITE_ACCOUNT:
             try:
@@ -64,8 +72,10 @@ class Site:
             except ValueError as error:
                 raise MailfilterError(f"{error}.") from None
         with self._lock:
-            account = self._recent[name] = self._accounts.get(name) or self._made(name, self._shared)
-            self._recent.move_to_end(name)
+            account = self._accounts.get(name) or self._made(name, self._shared)
+            if not in_passing:
+                self._recent[name] = account
+                self._recent.move_to_end(name)
             if len(self._recent) > _MOST_KEPT:
                 self._recent.popitem(last=False)
         for each in (self._shared, account):
@@ -120,7 +130,7 @@ class Site:
             base = base.partition(delimiter)[0]
         owner = next(filter(None, (self._owners.get(f"{name}@{domain}") for name in (local, base, ""))), None)
         name = f"{base}@{domain}"
-        is_listed = domain in map(str.lower, self.config.domains) and is_account_name(name) and "@" not in base
+        is_listed = self.config.in_domains(name) and is_account_name(name) and "@" not in base
         return owner or (name if is_listed else None)
 
     def has(self, name: str) -> bool:

@@ -99,10 +99,11 @@ def named_features(extract: Extract, signals: Sequence[str]) -> Iterator[tuple[i
     layout = _lay_out(extract, signals)
     starts, ends, _ = layout.found
     texts = [layout.data[a:b].decode(errors="ignore") for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-    kinds = [*(f"in {name}" for name in layout.pieces[:-1]), "in from", "word", "word"]
+    fields = [f"{name.title()}:" for name in layout.pieces[:-3]]
+    kinds = [*(f"in {name}" for name in (*fields, "a link", "the markup", "From:")), "word", "word"]
     each_word = [(kinds[owner], text) for owner, text in zip(layout.owners.tolist(), texts, strict=True)]
     body = texts[layout.first_text_word :]
-    names = [("has", name) for name in layout.pieces[:-1]] + each_word
+    names = [("has the field", name) for name in fields] + [("has", "a header")] * 2 + each_word
     names += [("pair", f"{one} {other}") for one, other in pairwise(body)]
     names += [("signal", signal) for signal in signals]
     for start, end in layout.gram_runs:

@@ -1,6 +1,8 @@
 """Where an SMTP or LMTP listener puts mail: into a Maildir, or on to the next hop. There is no queue."""
 
+import errno
 import logging
+import os
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -52,9 +54,21 @@ class MaildirDelivery:
 
     async def add(self, recipient: Recipient) -> Reply:
         name = recipient.account
-        # In a listed domain, the Maildir is what shows that a recipient is real.
-        is_real = name and (not self._gate.site.config.makes(name) or self._place.maildir(name).is_dir())
-        return OK if is_real else Reply(550, "5.1.1 No such recipient here")
+        try:
+            if name and (not self._gate.site.config.makes(name) or self._has_maildir(name)):
+                return OK
+        except OSError as error:
+            return _deferred(name, error)
+        return Reply(550, "5.1.1 No such recipient here")
+
+    def _has_maildir(self, name: str) -> bool:
+        """In a listed domain, that is what shows that a recipient is real, unless the whole store is away."""
+        if self._place.maildir(name).is_dir():
+            return True
+        with os.scandir(store := self._place.store(name)) as others:
+            if not any(others):  # as a disk that is not mounted looks
+                raise OSError(errno.ENOENT, "there is no Maildir at all", str(store))
+        return False
 
     async def deliver(self, transaction: Transaction, raw: bytes, judged: Judged) -> AsyncGenerator[list[Reply], None]:
         yield await self._gate.in_thread(lambda: self._write_all(transaction, raw, judged))
@@ -72,9 +86,7 @@ class MaildirDelivery:
                 self._write(name or "", outcome, judged.extract, splice(raw, fields, b"\r\n"), written)
                 replies[name] = Reply(250, "2.0.0 Delivered")
             except OSError as error:
-                failures = journal.count("failures", "maildir")
-                log.error(f"deferred account={name} count={failures} cause={journal.quoted(str(error), 300)}")
-                replies[name] = Reply(451, f"4.3.0 Cannot write the message: {error.strerror}")
+                replies[name] = _deferred(name, error)
         if self._one_reply and not all(reply.ok for reply in replies.values()):
             for path in written:  # the sender will try again for everyone
                 with suppress(OSError):
@@ -97,6 +109,12 @@ class MaildirDelivery:
         for path in targets.values():
             maildir.deliver(path, key, message)
             written.append(path / "new" / key)
+
+
+def _deferred(name: str | None, error: OSError) -> Reply:
+    failures = journal.count("failures", "maildir")
+    log.error(f"deferred account={name} count={failures} cause={journal.quoted(str(error), 300)}")
+    return Reply(451, f"4.3.0 Cannot write the message: {error.strerror}")
 
 
 def _targets(account: Account, root: Path, outcome: Outcome) -> dict[str, Path]:

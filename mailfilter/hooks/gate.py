@@ -93,7 +93,7 @@ class Gate:
             self._in_flight -= 1
             hold.release()
 
-    async def judge(self, raw: bytes, accounts: Sequence[str | None], via: str) -> Judged:
+    async def judge(self, raw: bytes, accounts: Sequence[str | None], via: str | None) -> Judged:
         started = time.monotonic()
         deadline = started + self.limits.judge_seconds
         names = [name for name in dict.fromkeys(accounts) if name]

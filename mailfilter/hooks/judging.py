@@ -36,14 +36,14 @@ def _unless_away() -> Iterator[None]:
         )
 
 
-def judge(site: Site, name: str, extract: Extract, via: str, deadline: float = math.inf) -> Outcome:
-    """Past the deadline, on the monotonic clock, the message has gone on without us, so nothing is recorded."""
+def judge(site: Site, name: str, extract: Extract, via: str | None, deadline: float = math.inf) -> Outcome:
+    """Nothing is recorded without `via`, or past the monotonic deadline, when the message has gone on without us."""
     try:
         account = site.account(name)
         judgement = account.decide(extract)
         # A milter and spamd cannot tell a real recipient from a made-up one, so they make no account.
         with _unless_away():
-            if time.monotonic() < deadline and (via not in ("milter", "spamd") or site.has(name)):
+            if via and time.monotonic() < deadline and (via not in ("milter", "spamd") or site.has(name)):
                 account.record(judgement, via, "tagged")
     except MailfilterError as error:
         return unjudged(name, "ledger", error)

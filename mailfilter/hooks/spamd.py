@@ -51,7 +51,8 @@ def _account(connection: Connection, request: Request) -> str | None:
     site, user = connection.gate.site, request.fields.get("user", "")
     if user in site.config.accounts:
         return user
-    return site.owner_of(user) or connection.listener.account
+    has_one_filter = not (site.config.accounts or site.config.domains)
+    return site.owner_of(user) or connection.listener.account or (site.default_account if has_one_filter else None)
 
 
 async def _answer(connection: Connection, request: Request) -> Pieces:
@@ -59,8 +60,10 @@ async def _answer(connection: Connection, request: Request) -> Pieces:
         return [b"SPAMD/1.5 0 PONG\r\n"] if request.command == "PING" else []
     if request.command == "TELL":
         return [await _tell(connection, request)]
-    name = _account(connection, request) or connection.gate.site.default_account
-    outcome = (await connection.gate.judge(request.message, [name], "spamd")).outcomes[name]
+    owner = _account(connection, request)
+    name = owner or connection.gate.site.default_account
+    # A stranger's mail must not show in someone else's log.
+    outcome = (await connection.gate.judge(request.message, [name], "spamd" if owner else None)).outcomes[name]
     body: Pieces
     match request.command:
         case "CHECK":
@@ -89,9 +92,7 @@ async def _tell(connection: Connection, request: Request) -> bytes:
     site = connection.gate.site
     if not connection.listener.tell:
         raise Refused(os.EX_NOPERM, "TELL is off. Set tell = true on this listener")
-    name = _account(connection, request) or (
-        None if site.config.accounts or site.config.domains else site.default_account
-    )
+    name = _account(connection, request)
     sets, removes = ("local" in request.fields.get(field, "").lower() for field in ("set", "remove"))
     kind = request.fields.get("message-class", "").lower()
     if (sets and removes) or (sets and kind not in ("spam", "ham")):

@@ -17,10 +17,23 @@ from mailfilter.store.sqlite import LEDGER_FILE, Sqlite
 _PATIENCE = 30
 
 
+def _probe(path: Path) -> None:
+    """Raises unless the file is a ledger."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as probe:
+        probe.execute("SELECT identity FROM lessons LIMIT 1")
+
+
 @contextmanager
 def writing_file(path: Path) -> Iterator[Database]:
     """An empty ledger, which takes this name only once it is whole."""
     scratch = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        if os.path.isfile(path) and path.stat().st_size:
+            _probe(path)
+        elif os.path.exists(path) and not path.is_file():  # such as /dev/stdout, which would be replaced
+            raise InputError(f"{path} is no plain file. Name one.")
+    except sqlite3.DatabaseError:
+        raise InputError(f"{path} exists, and is no backup of ours. Name another file.") from None
     try:
         os.close(create_private(scratch, os.O_WRONLY | os.O_EXCL))
         with closing(Sqlite(scratch, 0)) as database:
@@ -41,8 +54,7 @@ def reading_file(path: Path, state: Path) -> Iterator[Database]:
     with tempfile.TemporaryDirectory(dir=state) as scratch:
         try:
             shutil.copyfile(path, copy := Path(scratch, LEDGER_FILE))
-            with closing(sqlite3.connect(copy)) as probe:
-                probe.execute("SELECT count(*) FROM lessons")
+            _probe(copy)
             database = Sqlite(copy, 0)
             if damage := database.damage():
                 raise StateError(damage[0])
@@ -52,21 +64,20 @@ def reading_file(path: Path, state: Path) -> Iterator[Database]:
             yield database
 
 
-def restore(url: str | None, state: Path, path: Path) -> None:
+def restore(url: str | None, state: Path, source: Database) -> None:
     """One transaction, so other processes simply see the new ledger.
 
     The watchers' notes are left out, so they look afresh: otherwise our own moves since the backup would pass for
-    the user's.
+    the user's. So are the tokens, since one may have been revoked.
     """
-    with reading_file(path, state) as source:
-        try:
-            target = open_database(url, state, _PATIENCE)
-            if target.damage():
-                target.close()
-                raise LedgerDamaged
-        except LedgerDamaged:  # too damaged to write into: set it aside
-            for file in state.glob(f"{LEDGER_FILE}*"):
-                file.replace(file.with_name(f"damaged-{file.name}"))
-            target = open_database(url, state, _PATIENCE)
-        with closing(target):
-            transfer.copy_ledger(source, target, without=("watched_folders", "copies", "errands"))
+    try:
+        target = open_database(url, state, _PATIENCE)
+        if target.damage():
+            target.close()
+            raise LedgerDamaged
+    except LedgerDamaged:  # too damaged to write into: set it aside
+        for file in state.glob(f"{LEDGER_FILE}*"):
+            file.replace(file.with_name(f"damaged-{file.name}"))
+        target = open_database(url, state, _PATIENCE)
+    with closing(target):
+        transfer.copy_ledger(source, target, without=transfer.LOCAL)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 Row = tuple[Any, ...]
+EVERYONE = "*"  # in place of an account, for a writer that shuts out the writers of all
 
 
 class Database(Protocol):

@@ -28,7 +28,8 @@ class StoredDecision(NamedTuple):
 _ELSEWHERE = "truth IS NOT NULL AND truth <> 'ham' AND truth <> {}"
 _WOULD_JUNK = "(rule IS NULL AND log_odds > ? OR rule IS NOT NULL AND verdict = 'spam')"
 _WOULD_FILE = "(verdict = 'ham' OR folder IS NOT NULL) AND guess IS NOT NULL AND confidence >= ?"
-_HAS_WORD = " OR ".join(f"lower({name}) LIKE lower(?) ESCAPE '!'" for name in ("subject", "sender", "folder"))
+_PLACE = "coalesce(folder, CASE WHEN verdict = 'spam' THEN 'Junk' ELSE 'Inbox' END)"
+_HAS_WORD = " OR ".join(f"lower({name}) LIKE lower(?) ESCAPE '!'" for name in ("subject", "sender", _PLACE))
 _TALLIES = {
     "messages": "1 = 1",
     "caught": "verdict = 'spam'",

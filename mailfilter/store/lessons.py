@@ -31,6 +31,7 @@ class StoredLesson(NamedTuple):
     place: int | None = None
     record: bytes | None = None
     worth: float | None = None  # pruning takes the lowest first
+    shared_by: str | None = None  # the account that gave it to the site
 
 
 _COLUMNS = ", ".join(StoredLesson._fields)

@@ -21,7 +21,7 @@ STEPS = (
         account TEXT NOT NULL, id BIGINT NOT NULL, identity TEXT NOT NULL, spam BIGINT NOT NULL, folders TEXT NOT NULL,
         inferred BIGINT NOT NULL, batch BIGINT NOT NULL, taught_at DOUBLE PRECISION NOT NULL,
         sent_at DOUBLE PRECISION NOT NULL, replaced BIGINT, place BIGINT, record {blob}, worth DOUBLE PRECISION,
-        ended BIGINT, keep_until DOUBLE PRECISION,
+        shared_by TEXT, ended BIGINT, keep_until DOUBLE PRECISION,
         PRIMARY KEY (account, id)
     );
     CREATE UNIQUE INDEX lessons_in_force ON lessons (account, identity) WHERE ended IS NULL;

@@ -1,6 +1,7 @@
 """PostgreSQL, for several machines. Its locks are all the cluster machinery that there is."""
 
 import hashlib
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from mailfilter.errors import ConfigError, LedgerAway, StateError
 from mailfilter.store import migrations
-from mailfilter.store.database import Row
+from mailfilter.store.database import EVERYONE, Row
 
 try:
     import psycopg
@@ -23,6 +24,7 @@ except ImportError:
 _RETRY_SECONDS = 1  # after a failed connection, others fail at once, so that mail does not wait for each
 # Each end notices within about 15 s that the other has vanished, which is what frees a dead node's watchers.
 _DEFAULTS = {
+    "client_encoding": "UTF8",
     "connect_timeout": 3,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -40,12 +42,16 @@ def _key(name: str) -> int:
 
 class Postgres:
     def __init__(self, url: str, patience: float) -> None:
+        # Otherwise part of the password would be taken for the host or the database, and be shown.
+        if re.search("[/@]", url.partition("://")[2].rpartition("@")[0]):
+            raise ConfigError("the ledger's URL has a / or @ in its password. Write them as %2F and %40.")
         try:
             self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         except psycopg.Error:
             raise ConfigError("ledger is not a PostgreSQL URL. Write postgresql://USER@HOST/DATABASE.") from None
         self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
         self._patience, self._local, self._away_until = patience, threading.local(), 0.0
+        self._why_away = ""
         self._migrate()
 
     def query(self, sql: str, *values: object) -> list[Row]:
@@ -67,8 +73,11 @@ class Postgres:
     def writing(self, account: str = "", durable: bool = True) -> Iterator[None]:
         """The lock is held to the commit, so an account's changes are committed in the order of their numbers."""
         with self._transaction("BEGIN" if durable else "BEGIN; SET LOCAL synchronous_commit = off"):
-            if account:
-                self.query("SELECT pg_advisory_xact_lock(?)", _key(f"lessons {account}"))
+            if account == EVERYONE:  # one lock, since the server has room for only some thousands
+                self.query("SELECT pg_advisory_xact_lock(?)", _key(f"lessons {EVERYONE}"))
+            elif account:
+                sql = "SELECT pg_advisory_xact_lock_shared(?), pg_advisory_xact_lock(?)"
+                self.query(sql, _key(f"lessons {EVERYONE}"), _key(f"lessons {account}"))
             yield
 
     @contextmanager
@@ -130,13 +139,14 @@ class Postgres:
         if connection and (not connection.closed or self._in_transaction or getattr(self._local, "pinned", None)):
             return connection
         if time.monotonic() < self._away_until:
-            raise LedgerAway(f"{self.name} is out of reach. Check that it runs, and the ledger in the config.")
+            raise LedgerAway(self._why_away)
         try:
             connection = self._local.connection = psycopg.connect(autocommit=True, **self._options)
             connection.execute(f"{_SESSION}; SET lock_timeout = {round(1000 * self._patience) or 1}")
         except psycopg.OperationalError as error:
+            self._why_away = f"{self.name}: {' '.join(str(error).split())}. Check the server, and ledger in the config."
             self._away_until = time.monotonic() + _RETRY_SECONDS
-            raise LedgerAway(f"{self.name}: {' '.join(str(error).split())}. Check that it runs.") from None
+            raise LedgerAway(self._why_away) from None
         return connection
 
     @contextmanager
@@ -148,6 +158,8 @@ class Postgres:
             raise (LedgerAway if is_away else StateError)(f"{self.name}: {' '.join(str(error).split())}") from None
 
     def _migrate(self) -> None:
+        if self.query("SHOW server_encoding") != [("UTF8",)]:
+            raise ConfigError(f"{self.name} is not in UTF-8. Make it with: createdb --encoding UTF8 -T template0")
         with self.writing("the schema"):
             self.query("CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)")
             [(version,)] = self.query("SELECT coalesce(max(version), 0) FROM schema_version")

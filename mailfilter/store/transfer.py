@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from mailfilter.store.database import Database, Row
+from mailfilter.store.database import EVERYONE, Database, Row
 from mailfilter.store.decisions import StoredDecision
 from mailfilter.store.lessons import StoredLesson
 
@@ -29,9 +29,8 @@ LOCAL = ("watched_folders", "copies", "errands", "tokens")
 
 
 def accounts_in(database: Database) -> list[str]:
-    return sorted(
-        name for (name,) in database.query("SELECT name FROM accounts UNION SELECT account FROM tokens") if name
-    )
+    others = (f"SELECT DISTINCT account FROM {table}" for table in ("decisions", *LOCAL))
+    return sorted(name for (name,) in database.query(" UNION ".join(("SELECT name FROM accounts", *others))) if name)
 
 
 def _pages(source: Database, table: str, columns: str, account: str) -> Iterator[list[Row]]:
@@ -47,33 +46,35 @@ def _pages(source: Database, table: str, columns: str, account: str) -> Iterator
 def copy_account(source: Database, name: str, target: Database, new_name: str, without: tuple[str, ...] = ()) -> None:
     """All or nothing. The lessons keep their records, so the scores are the same."""
     with source.reading(), target.writing(new_name):
-        for kept in source.query("SELECT head, horizon, names, recipe FROM accounts WHERE name = ?", name):
-            sql = "INSERT INTO accounts (name, epoch, head, horizon, names, recipe) VALUES (?, ?, ?, ?, ?, ?)"
-            target.query(sql, new_name, os.urandom(8).hex(), *kept)
-        for table, columns in TABLES.items():
-            insert = f"INSERT INTO {table} (account, {columns}) VALUES (?{', ?' * len(columns.split())})"
-            if table == "decisions":
-                for page in _pages(
-                    source, "decisions JOIN decision_samples USING (id)", f"{columns}, evidence, sample", name
-                ):
-                    for *row, evidence, sample in page:
-                        [(number,)] = target.query(f"{insert} RETURNING id", new_name, *row)
-                        target.query("INSERT INTO decision_samples VALUES (?, ?, ?)", number, evidence, sample)
-            elif table not in without:
-                for page in _pages(source, table, columns, name):
-                    target.each(insert, [(new_name, *row) for row in page])
+        _copy(source, name, target, new_name, without)
 
 
 def copy_ledger(source: Database, target: Database, without: tuple[str, ...] = ()) -> None:
-    """In place of whatever the target holds, and all or nothing."""
-    with source.reading(), target.writing():
-        for name in accounts_in(target):
-            erase(target, name)
-        target.query("DELETE FROM tokens")
+    """In place of whatever the target holds, and all or nothing. Without the tokens, the target keeps its own."""
+    with source.reading(), target.writing(EVERYONE):
+        tokens = (target if "tokens" in without else source).query("SELECT digest, account, made_at FROM tokens")
+        for table in (*TABLES, "accounts"):
+            target.query(f"DELETE FROM {table}")
         for name in accounts_in(source):
-            copy_account(source, name, target, name, without)
-        administrators = source.query("SELECT digest, made_at FROM tokens WHERE account IS NULL")
-        target.each("INSERT INTO tokens (digest, made_at) VALUES (?, ?)", administrators)
+            _copy(source, name, target, name, (*without, "tokens"))
+        target.each("INSERT INTO tokens VALUES (?, ?, ?)", tokens)
+
+
+def _copy(source: Database, name: str, target: Database, new_name: str, without: tuple[str, ...]) -> None:
+    for kept in source.query("SELECT head, horizon, names, recipe FROM accounts WHERE name = ?", name):
+        sql = "INSERT INTO accounts (name, epoch, head, horizon, names, recipe) VALUES (?, ?, ?, ?, ?, ?)"
+        target.query(sql, new_name, os.urandom(8).hex(), *kept)
+    for table, columns in TABLES.items():
+        insert = f"INSERT INTO {table} (account, {columns}) VALUES (?{', ?' * len(columns.split())})"
+        if table == "decisions":
+            joined = "decisions JOIN decision_samples USING (id)"
+            for page in _pages(source, joined, f"{columns}, evidence, sample", name):
+                for *row, evidence, sample in page:
+                    [(number,)] = target.query(f"{insert} RETURNING id", new_name, *row)
+                    target.query("INSERT INTO decision_samples VALUES (?, ?, ?)", number, evidence, sample)
+        elif table not in without:
+            for page in _pages(source, table, columns, name):
+                target.each(insert, [(new_name, *row) for row in page])
 
 
 def erase(database: Database, name: str) -> None:

@@ -82,6 +82,8 @@ def log_in(place: Place, account: Account, secret: str) -> Client:
         if isinstance(error, ssl.SSLCertVerificationError):
             remedy = "Check the server's name, or give its certificate authority as ca_file"
             raise ServerError(f"{place}: its certificate is not trusted ({error.verify_message}). {remedy}.") from None
+        if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+            raise ServerError(f"{place} does not start with TLS. For STARTTLS, write imap://{place}.") from None
         if isinstance(error, OSError | imaplib.IMAP4.error):
             raise ServerError(f"{place}: {error}. Check the server's name and port.") from None
         raise

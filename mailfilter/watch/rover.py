@@ -36,7 +36,7 @@ class Rover(threading.Thread):
     def _visit(self, name: str) -> None:
         if not (place := watched(self._site.config, name)):
             return
-        account, rounds = self._site.account(name), self._unfinished.pop(name, None)
+        account, rounds = self._site.account(name, in_passing=True), self._unfinished.pop(name, None)
         state, bug = WATCHING, None
         try:
             with self._site.database.claim(f"watch {name}") as ours:

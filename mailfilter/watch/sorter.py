@@ -94,11 +94,15 @@ class Sorter:
             self._carry_out(copy, folders)
 
     def _sort_on_request(self, copy: Copy, extract: Extract, errand: Errand) -> None:
-        """Only as the plan said, though the models may have changed their mind since."""
+        """As the plan said, though the models or the config may have changed since."""
+        if extract.identity != errand.identity:
+            return
         judgement = self._account.decide(extract)
-        folders = self._folders_for(judgement.decision)
-        if extract.identity == errand.identity and folders and (judgement.decision.folder or "") == errand.target:
-            self._account.record(judgement, SORT, "stayed")
+        decision, target = judgement.decision, errand.target or None
+        if (decision.verdict == "spam", decision.folder) != (target is None, target):
+            decision = Decision("ham" if target else "spam", decision.log_odds, target, decision.confidence)
+        if folders := self._folders_for(decision):
+            self._account.record(judgement._replace(decision=decision), SORT, "stayed")
             self._move(copy._replace(identity=extract.identity), folders)
 
     def _move_on_request(self, errand: Errand) -> None:

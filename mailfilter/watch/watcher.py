@@ -39,14 +39,14 @@ def watched(config: Config, name: str) -> Place | None:
     account = config.account(name)
     if account.watch:
         return watched_place(account.watch)
-    if config.watch.maildirs and config.makes(name):
+    if config.watch.maildirs and config.in_domains(name):
         return Place("maildir", path=config.watch.maildirs)
     for listener in config.listen:
         place = delivery_place(listener.deliver) if listener.deliver else None
         if (
             place
             and place.scheme == "maildir"
-            and (account.addresses or listener.account == name or config.makes(name))
+            and (account.addresses or listener.account == name or config.in_domains(name))
         ):
             return place
     return None

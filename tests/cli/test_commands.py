@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from mailfilter.engine import history
+from mailfilter.engine.values import Labels
+from mailfilter.mail.reader import read
 from mailfilter.mail.sources import find
 from tests.support.dialogue import fields
 from tests.support.mail import SAMPLE, arriving, message
@@ -26,7 +29,7 @@ def test_the_demo_from_a_wheel_outside_the_checkout(home):
 
 def test_train_then_status_with_options_on_either_side(home):
     assert "Nothing is junked until" in home.text("status")
-    assert "320 were new" in home.text("--account", "x", "train", SAMPLE)
+    assert "320 of them new" in home.text("--account", "x", "train", SAMPLE)
     [status] = home.json("status", "--account", "x")
     assert (status["spam"], status["ham"], status["folders"]["Lists/Python"]) == (70, 250, 40)
 
@@ -71,6 +74,17 @@ def test_an_id_from_the_log_serves_for_a_file(trained):
     assert "no such ID" in trained.text("explain", "ffffffffff", status=os.EX_NOINPUT)
 
 
+def test_learn_takes_a_folder_in_any_letter_case(trained):
+    assert "learned as Lists/Python" in trained.text("learn", "--folder", "lists/python", stdin=arriving("list"))
+
+
+def test_status_says_when_it_is_never_sure_enough_to_file(ann, open_account):
+    bob = open_account("bob")
+    for number in range(60):
+        bob.teach(read(arriving("order")), Labels(False, ("A" if number.bit_count() % 2 else "B",)))
+    assert ["next to nothing" in str(history.status(each).needs) for each in (ann, bob)] == [False, True]
+
+
 def test_explain_speaks_in_words_and_mail_cannot_drive_the_terminal(trained):
     shown = trained.text("explain", stdin=arriving("prize").replace(b"Subject: ", b"Subject: =?utf-8?q?=1B[2J?="))
     for part in ("phrase: over 21", "punctuation run: !!!!", "shouting", "sender suffix: .example", 'word "', "Hops"):
@@ -80,7 +94,7 @@ def test_explain_speaks_in_words_and_mail_cannot_drive_the_terminal(trained):
 
 
 def test_forgetting_many_shows_a_preview_and_asks(trained):
-    assert "Forget these 30 lessons?" in trained.text("forget", "--folder", "Travel")
+    assert "Forget 30 lessons?" in trained.text("forget", "--folder", "Travel", status=os.EX_USAGE)
     assert trained.json("status")[0]["folders"]["Travel"] == 30
     trained.run("forget", "--folder", "Travel", stdin=b"y\n")
     assert "Travel" not in trained.json("status")[0]["folders"]
@@ -122,6 +136,7 @@ def test_filter_passes_mail_on_without_a_ledger_and_defers_without_a_config(home
         (["train", "nowhere"], os.EX_NOINPUT),
         (["train"], os.EX_CONFIG),
         (["serve"], os.EX_CONFIG),
+        (["web"], os.EX_CONFIG),
         (["status", "--config", "nowhere.toml"], os.EX_CONFIG),
     ],
 )

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from mailfilter.store.tokens import Tokens
 from tests.support.dialogue import ANN, Dialogue, delivered, listener, send
 from tests.support.mail import arriving, eventually, message
 from tests.support.programs import free_port, is_listening
@@ -96,6 +97,26 @@ def test_backup_and_restore_while_it_runs(trained):
     assert last_folder(trained, port, arriving("choir-again")) == "INBOX"
     assert trained.json("check", stdin=probe) == before
     assert backup.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.usefixtures("either_ledger")
+def test_restore_leaves_the_tokens_as_they_are_now(trained, ann):
+    tokens = Tokens(ann.memory.database)
+    revoked = tokens.make("ann")
+    trained.run("backup", trained.path / "backup")
+    tokens.revoke(tokens.find(revoked).id)
+    newer = [tokens.make("ann"), tokens.make(None)]
+    trained.run("restore", "--yes", trained.path / "backup")
+    assert [bool(tokens.find(secret)) for secret in (revoked, *newer)] == [False, True, True]
+
+
+@pytest.mark.parametrize("command", [["backup"], ["accounts", "export", "ann"]])
+def test_a_backup_replaces_only_another_backup(trained, command):
+    (letter := trained.path / "letter").write_text("Dear Pat")
+    trained.run(*command, letter, status=os.EX_NOINPUT)
+    assert letter.read_text() == "Dear Pat"
+    for _ in range(2):
+        trained.run(*command, trained.path / "back?up")
 
 
 def test_restore_mends_a_damaged_ledger_under_a_running_daemon(trained):

@@ -1,14 +1,10 @@
-"""Many accounts, several workers, and several nodes on PostgreSQL."""
+"""Many accounts, and the model that they share."""
 
 import os
-import re
 import shutil
-import signal
 import smtplib
-import threading
 import time
-import urllib.request
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -16,15 +12,14 @@ from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.explain import explain
 from mailfilter.engine.site import Site
 from mailfilter.engine.values import Labels
-from mailfilter.errors import StateError
 from mailfilter.mail import maildir
 from mailfilter.mail.reader import read
 from mailfilter.mail.sources import find
 from mailfilter.store import transfer
-from tests.support.dialogue import ANN, delivered, fields, listener, send
+from mailfilter.store.tokens import Tokens
+from tests.support.dialogue import ANN, Dialogue, delivered, drag, listener, send
 from tests.support.mail import SAMPLE, arriving, eventually, message
-from tests.support.programs import Home, is_listening
-from tests.support.servers import Postgres, require
+from tests.support.servers import require
 
 
 def verdict(account, kind):
@@ -76,6 +71,57 @@ def test_shared_lessons_reach_others_and_go_with_the_account(home, open_account)
     assert bob.judge(probe).decision.log_odds == before
 
 
+def test_an_account_neither_changes_nor_takes_back_what_others_gave_the_site(home, open_account):
+    home.run("train", "--site", SAMPLE)
+    ann, bob = open_account("ann", "[spam]\nshare_lessons = true"), open_account("bob")
+    administrators, bobs = read(next(find(str(SAMPLE / "Junk.mbox"))).load()), read(arriving("choir"))
+    bob.teach(bobs, Labels(True))
+    for mail in (administrators, bobs, anns := read(arriving("order"))):
+        ann.teach(mail, Labels(False))
+    forgetting.forget(ann, [administrators.identity])
+    home.config.write_text("")
+    home.run("accounts", "erase", "ann", "--yes")
+    assert [ann.site.taught(mail.identity) for mail in (administrators, bobs, anns)] == [
+        Labels(True),
+        Labels(True),
+        None,
+    ]
+
+
+@pytest.mark.parametrize("domains", ["", 'domains = ["example.org"]\n'])
+def test_a_strangers_mail_over_spamd_is_in_nobodys_log(trained, ann, domains):
+    port = trained.serve(domains + listener("spamd") + ANN).port("spamd")
+    raw = arriving("prize")
+    request = b"CHECK SPAMC/1.5\r\nUser: stranger\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw)
+    with closing(Dialogue(port)) as link:
+        assert link.say(request, "SPAMD/1.1 0").reply().startswith("Spam: False" if domains else "Spam: True")
+    assert ann.memory.database.query("SELECT count(*) FROM decisions") == [(0,)]
+
+
+def test_while_the_mail_store_is_not_mounted_mail_is_deferred(home):
+    (home.path / "mail").mkdir()
+    port = home.serve('domains = ["example.org"]\n' + listener("smtp", "maildir:mail/{account}/Maildir")).port("smtp")
+    with closing(Dialogue(port)) as link:
+        link.say(b"", 220).say("EHLO a", 250).say("MAIL FROM:<>", 250).say("RCPT TO:<o'hara@example.org>", 451)
+        maildir.create(home.path / "mail/o'hara@example.org/Maildir")
+        link.say("RCPT TO:<o'hara@example.org>", 250).say("RCPT TO:<made-up@example.org>", 550)
+
+
+def test_delivery_by_domain_refuses_an_account_that_has_none(home):
+    home.config.write_text(listener("smtp", "maildir:mail/{domain}/{user}") + ANN)
+    assert "Name it by its address" in home.text("serve", status=os.EX_CONFIG)
+
+
+def test_an_account_goes_by_any_spelling_of_its_address(home):
+    home.config.write_text('domains = ["example.org"]\n' + ANN)
+    for name in ("Kim+shop@Example.org", "ANN@example.org"):
+        home.run("--account", name, "learn", "--spam", stdin=arriving("prize"))
+    assert [(each["name"], each["spam"]) for each in home.json("accounts", "list")] == [
+        ("ann", 1),
+        ("kim@example.org", 1),
+    ]
+
+
 def test_accounts_are_made_by_real_deliveries_alone(home):
     require("spamc")
     home.run("train", "--site", SAMPLE)
@@ -111,9 +157,10 @@ def test_accounts_with_no_entry_learn_from_moves_in_their_maildirs(home, open_ac
     assert lee.taught(read(raw).identity) is None
 
 
-def test_maildirs_that_another_program_delivers_into_are_watched_too(home, open_account):
+@pytest.mark.parametrize("entry", ["", '[accounts."kim@example.org"]\n'])
+def test_maildirs_that_another_program_delivers_into_are_watched_too(home, open_account, entry):
     root = maildir.create(home.path / "mail/kim@example.org")
-    config = 'domains = ["example.org"]\n[watch]\nmaildirs = "mail/{account}"\n' + listener("spamd")
+    config = 'domains = ["example.org"]\n[watch]\nmaildirs = "mail/{account}"\n' + listener("spamd") + entry
     kim = open_account("kim@example.org", config)
     maildir.deliver(root, "1", [raw := home.run("--account", kim.name, "filter", stdin=arriving("prize")).stdout])
     home.serve().wait_for('state="watching"')
@@ -150,10 +197,19 @@ def test_models_leave_memory_under_the_budget_and_come_back_the_same(home):
     assert sorted(account.name for account in site.loaded() if account.memory.size) == ["d", "e"]
 
 
+def test_a_first_lesson_counts_against_the_budget_and_leaves_a_snapshot(home):
+    home.config.write_text("[limits]\nmodel_bytes = 40_000_000")
+    site = Site.open(home.config, home.state)
+    for name in "abcde":
+        site.account(name).teach(read(message()), Labels(True))
+    assert sorted(account.name for account in site.loaded() if account.memory.size) == ["d", "e"]
+    assert len(list(home.state.glob("snapshots/*"))) == 3
+
+
 @pytest.mark.usefixtures("either_ledger")
 def test_an_account_is_exported_erased_wholly_and_imported(trained, ann):
     trained.run("filter", stdin=(raw := arriving("choir")))
-    trained.run("web")
+    Tokens(ann.memory.database).make("ann")
     before = trained.json("check", stdin=raw), trained.json("log")
     trained.run("accounts", "export", "ann", trained.path / "ann.export")
     trained.run("accounts", "erase", "ann", "--yes")
@@ -174,109 +230,3 @@ def test_a_copy_leaves_out_no_table_and_no_column(ann):
         assert {row[1] for row in query(f"PRAGMA table_info({table})")} - {"account", "id"} == set(
             columns.split(", ")
         ) - {"id"}
-
-
-def test_a_ledger_goes_to_postgresql_and_back_with_the_same_scores(trained, postgres):
-    url, new = postgres.new_database(), SAMPLE / ".arriving"
-    trained.run("learn", "--folder", "Choir", stdin=arriving("choir"))
-    before = trained.json("check", new)
-    trained.run("copy-ledger", url)
-    trained.run("copy-ledger", url, status=os.EX_USAGE)
-    trained.config.write_text(f'ledger = "{url}"')
-    assert trained.json("check", new, "--state", trained.path / "cache") == before
-    trained.run("copy-ledger", trained.path / "back")
-    trained.config.write_text("")
-    assert trained.json("check", new, "--state", trained.path / "back") == before
-
-
-@pytest.mark.usefixtures("either_ledger")
-def test_lessons_from_many_writers_at_once_are_all_seen(trained, open_account):
-    accounts = [open_account() for _ in range(3)]
-
-    def teach(account, labels):
-        with closing(account.memory.database):
-            for _ in range(15):
-                account.teach(read(arriving("choir")), labels)
-
-    threads = [
-        threading.Thread(target=teach, args=pair)
-        for pair in zip(accounts, (Labels(True), Labels(False), Labels(False, ("A",))), strict=True)
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    probe = read(arriving("choir-again"))
-    assert len({account.judge(probe).decision for account in [*accounts, open_account()]}) == 1
-    assert history.status(accounts[0]).spam == 85
-
-
-def test_a_worker_that_dies_is_replaced_and_the_counts_are_everyones(trained):
-    daemon = trained.serve(
-        "workers = 2\n" + listener("smtp", "maildir:mail") + listener("http", address="localhost:0") + ANN
-    )
-    port, metrics = daemon.port("smtp"), f"http://127.0.0.1:{daemon.port('http')}/metrics"
-    for total, slot in enumerate((0, 1), 1):
-        for _ in range(10):
-            send(port, arriving("prize"))
-        eventually(lambda n=total: b'{outcome="spam"} %d0.0' % n in urllib.request.urlopen(metrics).read())
-        os.kill(int(re.search(rf"started slot={slot} pid=(\d+)", daemon.log)[1]), signal.SIGKILL)
-        daemon.wait_for("protocol=smtp", 2 + total)
-    daemon.process.send_signal(signal.SIGHUP)
-    daemon.wait_for(" reloaded", 2)
-    assert (daemon.stop(), is_listening(port), len(delivered(trained.path / "mail"))) == (0, False, 20)
-    orphaned = trained.serve()
-    orphaned.stop(signal.SIGKILL)
-    eventually(lambda: orphaned.log.count(" stopped") == 2)
-
-
-@pytest.fixture
-def nodes(home):
-    """Two homes on one database of their own, which watch one Maildir."""
-    server = Postgres(home.path)
-    (home.path / "other").mkdir()
-    with closing(Home(home.path / "other")) as other:
-        config = f'ledger = "{server.new_database()}"\n' + listener("smtp", f"maildir:{home.path}/mail") + ANN
-        home.config.write_text(config)
-        home.run("train", SAMPLE)
-        yield server, home.serve(), other.serve(config), Site.open(other.config, other.state).account()
-    home.close()
-    server.stop()
-
-
-def drag(root, raw, folder):
-    [file] = [path for path in root.rglob("*") if path.is_file() and path.read_bytes().endswith(raw)]
-    file.rename(maildir.create(root, folder) / "cur" / file.name)
-
-
-def test_one_node_watches_and_the_other_takes_over(home, nodes):
-    _, first, second, account = nodes
-    raw = send(second.port("smtp"), arriving("choir"))
-    assert ['state="watching"' in node.log for node in (first, second)] == [True, False]
-    first.stop(signal.SIGKILL)
-    drag(home.path / "mail", raw, "Junk")
-    assert eventually(lambda: account.taught(read(raw).identity)) == Labels(True)
-
-
-def test_while_the_database_is_away_mail_is_judged_and_no_move_is_forgotten(home, nodes):
-    server, first, _, account = nodes
-    raw = send(first.port("smtp"), arriving("choir"))
-    before = account.judge(probe := read(arriving("order"))).decision
-    account.memory.save(0)
-    account.memory.unload()
-    server.stop()
-    assert account.judge(probe).decision == before
-    drag(home.path / "mail", raw, "Work")
-    spam = send(first.port("smtp"), arriving("prize"))
-    assert [
-        (folder, fields(data)["X-Spam-Flag"]) for folder, data in delivered(home.path / "mail") if data.endswith(spam)
-    ] == [("Junk", "YES")]
-    with pytest.raises(StateError):
-        account.teach(read(message()), Labels(True))
-    server.start()
-
-    def taught():
-        with suppress(StateError):
-            return account.taught(read(raw).identity)
-
-    assert eventually(taught, 60) == Labels(False, ("Work",))

@@ -94,7 +94,7 @@ def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
     with pytest.raises(KeyboardInterrupt):
         training.train(open_account(), [str(SAMPLE)], progress=cut)
     account = open_account()
-    assert "320 lessons from an unfinished `train`" in history.status(account).needs[0]
+    assert "`train` has left 320" in history.status(account).needs[0]
     training.train(account, [str(SAMPLE / "Junk.mbox")])
     assert account.judge(read(arriving("order"))).decision.folder == "Receipts"
 

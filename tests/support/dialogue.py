@@ -27,6 +27,11 @@ def delivered(root):
     return [(name, file.read_bytes()) for name, path in folders.items() for file in sorted(path.glob("[cn][ue][rw]/*"))]
 
 
+def drag(root, raw, folder):
+    [file] = [path for path in root.rglob("*") if path.is_file() and path.read_bytes().endswith(raw)]
+    file.rename(maildir.create(root, folder) / "cur" / file.name)
+
+
 def fields(raw):
     return email.message_from_bytes(raw)
 

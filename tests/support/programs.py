@@ -52,7 +52,7 @@ class Home:
 
     def run(self, *arguments, stdin=b"", status=0):
         done = subprocess.run([*MAILFILTER, *map(str, arguments)], input=stdin, capture_output=True, env=self.env)
-        assert done.returncode == status, done.stderr.decode()
+        assert done.returncode == status, (done.stdout + done.stderr).decode(errors="replace")
         return done
 
     def text(self, *arguments, **options):

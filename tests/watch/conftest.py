@@ -14,6 +14,7 @@ class Scene:
         self.home, self.dovecot, self.user, self._open = home, dovecot, dovecot.user(), open_account
         self.user.create(*folders)
         (home.path / "password").write_text(PASSWORD + "\r\n")
+        (home.path / "password").chmod(0o600)
         watch = f"imap://ann@127.0.0.1:{dovecot.imap}" if over_imap else f"maildir:{dovecot.mail}/ann"
         home.config.write_text(f'{site}\n[accounts.ann]\nwatch = "{watch}"\npassword_file = "password"\n{settings}')
         self.mailbox = None

@@ -140,14 +140,25 @@ def test_sort_shows_its_plan_first_and_undo_moves_back(stage, trained, with_daem
     order, spam, friend = (scene.user.append(arriving(kind)) for kind in ("order", "prize", "friend"))
     if with_daemon:
         trained.serve()
-    assert "Move these 2 messages?" in trained.text("sort")
+    assert "Move 2 messages?" in trained.text("sort", stdin=b"n\n")
     assert {each[0] for each in scene.user.contents()} == {"INBOX"}
     assert "Moved 2 messages." in trained.text("sort", "--yes")
     assert [scene.user.places(raw) for raw in (order, spam, friend)] == [["Receipts"], ["Junk"], ["INBOX"]]
     first, _ = trained.json("log", "-n", 2)
-    assert "Moved 1 messages." in trained.text("undo", first["id"])
+    assert "Moved 1 message." in trained.text("undo", first["id"])
     scene.user.move(spam, "Work")
     assert "Left 1" in trained.text("undo", "--since", "1h", "--yes")
     assert "would stay" in trained.text("sort", "--yes")
     assert [scene.user.places(raw) for raw in (order, spam)] == [["INBOX"], ["Work"]]
     assert trained.json("status")[0]["ham"] == 251
+
+
+def test_sort_does_as_its_plan_said_though_the_daemon_has_an_older_config(stage, trained):
+    scene = stage()
+    order, config = scene.user.append(arriving("order")), trained.config.read_text()
+    assert "nothing watches" in trained.text("doctor")
+    trained.serve(config + '\n[accounts.ann.folders]\nfiling = "off"\n').wait_for('state="watching"')
+    trained.config.write_text(config)
+    assert "nothing watches" not in trained.text("doctor")
+    trained.run("sort", "--yes")
+    assert scene.user.places(order) == ["Receipts"]
