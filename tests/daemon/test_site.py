@@ -1,6 +1,7 @@
 """Many accounts, and the model that they share."""
 
 import os
+import random
 import shutil
 import smtplib
 import time
@@ -51,14 +52,15 @@ def test_one_rescue_is_enough_beside_the_site(home, open_account):
     assert verdict(ann, "phish") != "spam"
 
 
-def test_lessons_of_spam_alone_junk_no_ham_beside_the_site(home, open_account):
+def test_lessons_of_spam_alone_cast_no_doubt_on_ham_beside_the_site(home, open_account):
     """They all have the marks of this mailbox's own server, which the site has never seen."""
     home.run("train", "--site", SAMPLE)
     ann, hops = open_account(), b"".join(b"X-Hop-%d: our own relay, number %d\r\n" % (n, n) for n in range(30))
-    for found in find(str(SAMPLE / "Newsletters.mbox")):
-        ann.teach(read(hops + found.load()), Labels(True))
-    kinds = ("order", "flight", "review", "friend", "choir")
-    assert "spam" not in {ann.judge(read(hops + arriving(kind))).decision.verdict for kind in kinds}
+    noise = random.Random(0).randbytes
+    for _ in range(100):
+        sender = f"{noise(5).hex()}@{noise(5).hex()}.example"
+        ann.teach(read(hops + message(noise(9).hex(), noise(200).hex(" ", 3), sender)), Labels(True))
+    assert ann.judge(read(hops + message("Lunch", "Shall we meet on Friday?"))).decision.verdict == "ham"
 
 
 def test_shared_lessons_reach_others_and_go_with_the_account(home, open_account):
