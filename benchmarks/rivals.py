@@ -155,6 +155,7 @@ def rspamd(home):
         running(redis, "redis-server", "--bind", "127.0.0.1", "--port", redis, "--dir", home, "--save", ""),
         running(port, "rspamd", "--no-fork", "--insecure", "-c", config, f"--var=DBDIR={home}", f"--var=RUNDIR={home}"),
     ):
+        eventually(lambda: is_listening(controller))
         yield SimpleNamespace(
             judge=judge, teach=lambda raw, spam: post("/learnspam" if spam else "/learnham", raw), port=port
         )
