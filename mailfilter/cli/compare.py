@@ -139,10 +139,7 @@ def compare(sources: tuple[str, ...], tests: tuple[str, ...], **options: Any) ->
     if options["as_json"]:
         click.echo(json.dumps(rows))
         return
-    say(
-        f"{data.setting}: {len(data.classes)} classes, {len(data.messages)} messages, {len(results[0].truths)}"
-        " of them tested"
-    )
+    say(report.heading(data, results))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -22,6 +22,11 @@ table { border-collapse: collapse; display: block; overflow-x: auto; font-varian
 th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid #ccc } img { max-width: 100% }"""
 
 
+def heading(data: Dataset, results: list[Result]) -> str:
+    task = f"{data.classes[0]} against the rest" if data.setting == "binary" else f"{len(data.classes)} classes"
+    return f"{data.setting}: {task}, {len(data.messages)} messages, {len(results[0].truths)} of them tested"
+
+
 def summary(rows: list[dict[str, Any]], beta: float) -> list[list[str]]:
     """The heads, then a line for each row."""
     columns = {"Macro-F1": "macro_f1", "Precision": "micro_precision", "Recall": "micro_recall"}
@@ -81,8 +86,7 @@ def page(
     rocs = ((result.name, *roc_curve(result.truths.ravel(), result.scores.ravel())[:2]) for result in ranked)
     parts = [
         f"<!doctype html><html lang=en><meta charset=utf-8><title>mailfilter compare</title><style>{_STYLE}</style>",
-        f"<h1>mailfilter compare</h1><p>{data.setting}: {len(data.classes)} classes, {len(results[0].truths)}"
-        " test messages.",
+        f"<h1>mailfilter compare</h1><p>{escape(heading(data, results))}",
         f"{_table(lines)}<p>{NOTE}",
         _plot("ROC", rocs, xlabel="false positive rate", ylabel="true positive rate", xscale="log", xlim=(1e-4, 1)),
         _plot(
