@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from mailfilter import journal
 from mailfilter.engine.account import Account
@@ -26,6 +26,10 @@ _FEW = 200  # so many new messages are read whole; of more, only those that we h
 _CLOCK_SKEW = 3600  # seconds by which the server's clock may differ from ours
 _RENAME_SAMPLE = 40
 _DELETED = "\\deleted"
+
+
+class Overtaken(Exception):
+    """`restore` or `accounts erase` has removed what the round was building on."""
 
 
 class Survey:
@@ -57,7 +61,8 @@ class Survey:
                     self._rename(old, name)
         for name in missing:
             gone = (copy._replace(gone=self.now, due=None, task=None) for copy in self._copies.in_folder(name).values())
-            self._copies.save(gone, cursors={name: None})
+            with self._saving():
+                self._copies.save(gone, cursors={name: None})
             del self._cursors[name]
         self._account.set_existing_folders({name for name, role in self.roles.items() if role is Role.TOPICAL})
         return watched
@@ -82,14 +87,16 @@ class Survey:
         for mark in changes.appeared.keys() | changes.vanished.keys():
             self._interpret(mark, changes)
         if changes.cursors:
-            self._copies.save(changes.saved, changes.dropped, dict(changes.cursors))
+            with self._saving():
+                self._copies.save(changes.saved, changes.dropped, dict(changes.cursors))
             self._cursors |= changes.cursors
         return waiting[::-1]
 
     def finish_round(self) -> None:
         if self.now - self._last_round() > 3600:
             self._cursors[STARTED] = Cursor("", str(self.now))
-            self._copies.save([], cursors={STARTED: self._cursors[STARTED]})
+            with self._saving():
+                self._copies.save([], cursors={STARTED: self._cursors[STARTED]})
 
     def infer(self) -> None:
         now, settle = time.time(), self._settle
@@ -103,6 +110,14 @@ class Survey:
                 self._teach([copy], labels, {})
             waits = moves.SEEN in copy.flags and not settled
             self._copies.save([copy._replace(due=copy.since + settle if waits else None)])
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        """A cursor that was saved without the copies behind it would make all old mail look new."""
+        with self._account.memory.database.writing(self._account.name):
+            if INBOX in self._cursors and INBOX not in self._copies.cursors():
+                raise Overtaken
+            yield
 
     def _last_round(self) -> float:
         return float(self._cursors[STARTED].position) if self.started else 0
@@ -126,7 +141,7 @@ class Survey:
         if self.role(new) is Role.TOPICAL:  # under Trash it is a deletion, and its lessons stay where they were
             self._account.rename_folder(old, new)
         self._cursors[new] = self._cursors.pop(old)._replace(position="")
-        with self._account.memory.database.writing():
+        with self._saving():
             self._copies.rename(old, new)
             self._copies.save([], cursors={new: self._cursors[new]})
         log.info(f"renamed account={self._account.name} from={journal.quoted(old)} to={journal.quoted(new)}")

@@ -18,7 +18,7 @@ from mailfilter.mail.roles import INBOX
 from mailfilter.watch.mailbox import Mailbox
 from mailfilter.watch.maildir import MaildirMailbox
 from mailfilter.watch.sorter import Sorter
-from mailfilter.watch.survey import Survey
+from mailfilter.watch.survey import Overtaken, Survey
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,13 @@ class Rounds:
         self._sorter = Sorter(account, mailbox, self._survey)
 
     def run(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
-        """One round. True if we moved something, which the next should confirm soon."""
+        """One round. True if we moved something, which the next should confirm soon, or if it has to start again."""
+        try:
+            return self._round(interrupted)
+        except Overtaken:
+            return True
+
+    def _round(self, interrupted: Callable[[], bool]) -> bool:
         survey, sorter = self._survey, self._sorter
         survey.now, sorter.moved = time.time(), False
         others = [name for name in survey.list_folders() if name != INBOX]

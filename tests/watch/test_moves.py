@@ -253,6 +253,24 @@ def test_a_renumbered_mailbox_teaches_nothing_and_moves_nothing_old(stage):
     ]
 
 
+@pytest.mark.parametrize("over_imap", [True, False])
+def test_a_restore_in_the_middle_of_a_round_moves_nothing_old(stage, over_imap, monkeypatch):
+    scene = stage(over_imap=over_imap)
+    old = scene.user.append(arriving("prize"))
+    scene.start().home.run("backup", backup := scene.home.path / "backup")
+    scene.user.append(arriving("friend"))
+    look = scene.mailbox.look
+
+    def restore_and_look(*arguments):
+        monkeypatch.undo()
+        scene.home.run("restore", "--yes", backup)
+        return look(*arguments)
+
+    monkeypatch.setattr(scene.mailbox, "look", restore_and_look)
+    new = scene.settle().arrive(arriving("order"))
+    assert (scene.user.places(old), scene.user.places(new)) == (["INBOX"], ["Receipts"])
+
+
 def test_sent_mail_tells_who_the_correspondents_are(scene):
     scene.arrive(message(sender="ann@example.org", to="Kim <kim@example.net>"), "Sent")
     scene.account.memory.refresh_names()
