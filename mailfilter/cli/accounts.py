@@ -18,9 +18,12 @@ def accounts() -> None:
     """List, export, import and erase accounts."""
 
 
-def _require(site: Site, name: str) -> None:
-    if name not in transfer.accounts_in(site.database):
+def _known(site: Site, name: str) -> str:
+    """A name that the ledger has stands, even if the config now gives that address to another account."""
+    names = transfer.accounts_in(site.database)
+    if name not in names and (name := site.name_for(name)) not in names:
         raise InputError(f"the ledger has no account {name}. `mailfilter accounts list` shows them.")
+    return name
 
 
 @accounts.command("list")
@@ -45,8 +48,8 @@ def list_accounts(as_json: bool) -> None:
 @where
 def export(name: str, file: Path) -> None:
     """Write one account's lessons, decisions and rules to a file."""
-    _require(site := existing_site(file), name)
-    with backups.writing_file(file) as target:
+    name = _known(site := existing_site(file), name)
+    with backups.writing_file(file, only=name) as target:
         transfer.copy_account(site.database, name, target, name, without=transfer.LOCAL)
     say(f"Wrote {file}. {PRIVATE}")
 
@@ -58,8 +61,8 @@ def export(name: str, file: Path) -> None:
 def import_account(name: str, file: Path) -> None:
     """Read an exported account in under this name, or the account of this name from a backup."""
     site = open_site()
-    site.account(name)  # which checks the name
-    if name in transfer.accounts_in(site.database):
+    name = site.name_for(name)
+    if site.account(name).memory.lessons.recipe():  # a watcher's notes alone are no account
         raise MailfilterError(f"the account {name} exists. Erase it first, or give another name.")
     with backups.reading_file(file, site.state or Path()) as source:
         inside = transfer.accounts_in(source)
@@ -77,10 +80,10 @@ def import_account(name: str, file: Path) -> None:
 @where
 def erase(name: str, yes: bool) -> None:
     """Remove everything that is kept about an account. Its mail is not touched."""
-    _require(site := existing_site(), name)
+    name = _known(site := existing_site(), name)
     if not confirm(f"Erase all that is kept about {name}?", yes):
         return
-    forgetting.withdraw(site.account(name))
+    forgetting.withdraw_all(site.account(name))
     transfer.erase(site.database, name)
     site.database.scrub()
     site.sweep_snapshots()

@@ -51,3 +51,4 @@ def web(admin: bool, listing: bool, revoke: str | None) -> None:
             None if admin else site.account(site.name_for(given("account"))).name,
         )
         say(f"{address}/sign-in?token={tokens.make(name)}")
+        complain(f"this link opens {f'the account {name}' if name else 'every account'}.")

@@ -157,6 +157,9 @@ class Account:
         """State the truth about a message. False if that changes nothing."""
         memory, identity, labels = self.memory, extract.identity, self.own_part(labels)
         if self.knows(identity, labels):
+            if not (self.site or shared_by):
+                with memory.database.writing(self.name):
+                    memory.lessons.adopt(identity)
             return False
         with memory.changing() as knowledge:
             old = memory.lessons.find(identity)

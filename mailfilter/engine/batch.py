@@ -85,6 +85,8 @@ class Batch:
                 new = labels and restated(memory.folders.labels(old), labels)
                 if old.identity in decided and (new or old.place is None):
                     note_truth(old.identity, self._account.decisions, new or memory.folders.labels(old))
+                if labels and old.shared_by and not new:
+                    memory.lessons.adopt(old.identity)
                 if new and old.place is None:
                     memory.lessons.relabel(old.id, new.spam, memory.numbers_for(new.folders))
                 elif new:

@@ -1,6 +1,7 @@
 """Taking lessons back, on request and to keep the ledger bounded."""
 
 import time
+from collections.abc import Iterable
 
 from mailfilter.engine.account import Account
 from mailfilter.engine.batch import learn_waiting
@@ -31,18 +32,25 @@ def forget(account: Account, identities: list[str], revive_before: float | None 
             memory.lessons.revive(revived)
             # They belong in the middle of the order, so the models are rebuilt.
             memory.lessons.new_epoch(knowledge.recipe)
-    withdraw(account, [lesson.identity for lesson in doomed])
+    if account.site:
+        _withdraw(account, [account.site.memory.lessons.find(lesson.identity) for lesson in doomed])
     return len(doomed)
 
 
-def withdraw(account: Account, identities: list[str] | None = None) -> None:
-    """Take back from the site what this account shared: these lessons, or all."""
+def _withdraw(account: Account, lessons: Iterable[StoredLesson | None]) -> None:
+    """Take back those of the site's lessons that this account shared."""
+    if account.site and (shared := [each.identity for each in lessons if each and each.shared_by == account.name]):
+        forget(account.site, shared)
+        account.site.memory.save()  # which also erases their extracts
+
+
+def withdraw_all(account: Account) -> None:
+    """All that it shared with the site, and what the site keeps of those that were replaced."""
     if site := account.site:
-        lessons = site.memory.lessons
-        found = lessons.in_force() if identities is None else filter(None, map(lessons.find, identities))
-        if shared := [lesson.identity for lesson in found if lesson.shared_by == account.name]:
-            forget(site, shared)
-            site.memory.save()  # which also erases their extracts
+        _withdraw(account, site.memory.lessons.in_force())
+        with site.memory.database.writing(site.name):
+            site.memory.lessons.release_shared(account.name)
+        _erase_expired(site)
 
 
 def forget_batches(account: Account, lessons: list[StoredLesson], revive_before: float | None) -> int:
@@ -75,5 +83,9 @@ def prune(account: Account) -> None:
         doomed = [identity for _, identity in by_worth[: len(lessons) - round(_PRUNE_TO * retention.lessons)]]
         for start in range(0, len(doomed), _PRUNE_AT_ONCE):
             forget(account, doomed[start : start + _PRUNE_AT_ONCE])
+    _erase_expired(account)
+
+
+def _erase_expired(account: Account) -> None:
     if account.memory.lessons.has_expired():
         account.memory.save(least_changes=0)

@@ -73,19 +73,18 @@ async def _answer(connection: Connection, request: Request) -> Pieces:
         case "PROCESS" | "HEADERS":
             body = splice(request.message, outcome.fields())[: 1 if request.command == "HEADERS" else None]
         case _:
-            body = [_report(outcome).encode()] if outcome.is_spam or request.command == "REPORT" else [b""]
+            body = [_report(outcome, bool(owner)).encode()] if outcome.is_spam or request.command == "REPORT" else [b""]
     return [verdict_reply(request, outcome, sum(map(len, body))) + body[0], *body[1:]]
 
 
-def _report(outcome: Outcome) -> str:
+def _report(outcome: Outcome, is_logged: bool) -> str:
     """Exim puts this into a header, so nothing in it comes from the message."""
     if outcome.decision is None:
         return f"mailfilter did not judge this message: {outcome.reason}.\n"
     return (
         f"mailfilter: {outcome.decision.verdict}, at odds of {odds_text(outcome.decision.log_odds)}"
-        f" ({outcome.points:.1f} points, {REQUIRED_POINTS} required).\nFor the reasons: mailfilter explain"
-        f" {outcome.id}\n"
-    )
+        f" ({outcome.points:.1f} points, {REQUIRED_POINTS} required).\n"
+    ) + (f"For the reasons: mailfilter explain {outcome.id}\n" if is_logged else "")
 
 
 async def _tell(connection: Connection, request: Request) -> bytes:

@@ -17,21 +17,22 @@ from mailfilter.store.sqlite import LEDGER_FILE, Sqlite
 _PATIENCE = 30
 
 
-def _probe(path: Path) -> None:
-    """Raises unless the file is a ledger."""
+def _probe(path: Path) -> set[str]:
+    """The accounts that have lessons. Raises unless the file is a ledger."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as probe:
-        probe.execute("SELECT identity FROM lessons LIMIT 1")
+        return {name for (name,) in probe.execute("SELECT DISTINCT account FROM lessons")}
 
 
 @contextmanager
-def writing_file(path: Path) -> Iterator[Database]:
-    """An empty ledger, which takes this name only once it is whole."""
+def writing_file(path: Path, only: str | None = None) -> Iterator[Database]:
+    """An empty ledger, which takes this name only once it is whole. `only` is the one account that it will hold."""
     scratch = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        if os.path.isfile(path) and path.stat().st_size:
-            _probe(path)
-        elif os.path.exists(path) and not path.is_file():  # such as /dev/stdout, which would be replaced
+        if os.path.islink(path) or (os.path.exists(path) and not path.is_file()):  # /dev/stdout would be replaced
             raise InputError(f"{path} is no plain file. Name one.")
+        inside = _probe(path) if os.path.exists(path) and path.stat().st_size else set()
+        if only and inside - {only}:
+            raise InputError(f"{path} holds other accounts, which would be lost. Name another file.")
     except sqlite3.DatabaseError:
         raise InputError(f"{path} exists, and is no backup of ours. Name another file.") from None
     try:

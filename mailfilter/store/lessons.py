@@ -103,6 +103,15 @@ class Lessons:
             "UPDATE lessons SET keep_until = 0 WHERE account = ? AND id = ?", ((self._account, n) for n in ids)
         )
 
+    def release_shared(self, by: str) -> None:
+        sql = "UPDATE lessons SET keep_until = 0 WHERE account = ? AND shared_by = ? AND ended IS NOT NULL"
+        self._db.query(sql, self._account, by)
+
+    def adopt(self, identity: str) -> None:
+        """The administrator has said the same, so the account that shared it can no longer take it back."""
+        sql = "UPDATE lessons SET shared_by = NULL WHERE account = ? AND identity = ? AND ended IS NULL"
+        self._db.query(sql, self._account, identity)
+
     def revive(self, ids: list[int]) -> None:
         sql = "UPDATE lessons SET ended = NULL, keep_until = NULL WHERE account = ? AND id = ?"
         self._db.each(sql, ((self._account, number) for number in ids))

@@ -44,7 +44,7 @@ class Postgres:
     def __init__(self, url: str, patience: float) -> None:
         # Otherwise part of the password would be taken for the host or the database, and be shown.
         if re.search("[/@]", url.partition("://")[2].rpartition("@")[0]):
-            raise ConfigError("the ledger's URL has a / or @ in its password. Write them as %2F and %40.")
+            raise ConfigError("in the ledger's URL, write / as %2F and @ as %40 within a password or any other value.")
         try:
             self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         except psycopg.Error:

@@ -115,8 +115,17 @@ def test_a_backup_replaces_only_another_backup(trained, command):
     (letter := trained.path / "letter").write_text("Dear Pat")
     trained.run(*command, letter, status=os.EX_NOINPUT)
     assert letter.read_text() == "Dear Pat"
+    (link := trained.path / "link").symlink_to("nowhere")
+    trained.run(*command, link, status=os.EX_NOINPUT)
+    assert link.is_symlink()
     for _ in range(2):
         trained.run(*command, trained.path / "back?up")
+
+
+def test_an_export_does_not_replace_a_backup_of_other_accounts(trained):
+    trained.run("--account", "bob", "learn", "--spam", stdin=message())
+    trained.run("backup", backup := trained.path / "backup")
+    assert "other accounts" in trained.text("accounts", "export", "ann", backup, status=os.EX_NOINPUT)
 
 
 def test_restore_mends_a_damaged_ledger_under_a_running_daemon(trained):

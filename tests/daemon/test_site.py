@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import smtplib
+import socket
 import time
 from contextlib import closing
 
@@ -90,13 +91,35 @@ def test_an_account_neither_changes_nor_takes_back_what_others_gave_the_site(hom
     ]
 
 
+@pytest.mark.parametrize("command", [["--account", "@site", "learn", "--spam"], ["train", "--site"]])
+@pytest.mark.usefixtures("either_ledger")
+def test_a_shared_lesson_that_the_administrator_repeats_outlives_its_account(home, open_account, command):
+    (junk := home.path / "Junk").mkdir()
+    (junk / "1.eml").write_bytes(raw := arriving("prize"))
+    (ann := open_account("ann", "[spam]\nshare_lessons = true")).teach(read(raw), Labels(True))
+    home.run(*command, junk)
+    home.run("accounts", "erase", "ann", "--yes")
+    assert ann.site.taught(read(raw).identity) == Labels(True)
+
+
+@pytest.mark.usefixtures("either_ledger")
+def test_erasing_takes_a_shared_lesson_that_was_overruled_too(home, open_account):
+    (ann := open_account("ann", "[spam]\nshare_lessons = true")).teach(mail := read(arriving("choir")), Labels(True))
+    ann.site.teach(mail, Labels(False))
+    home.run("accounts", "erase", "ann", "--yes")
+    assert ann.memory.database.query("SELECT spam, shared_by FROM lessons") == [(0, None)]
+
+
 @pytest.mark.parametrize("domains", ["", 'domains = ["example.org"]\n'])
 def test_a_strangers_mail_over_spamd_is_in_nobodys_log(trained, ann, domains):
     port = trained.serve(domains + listener("spamd") + ANN).port("spamd")
     raw = arriving("prize")
-    request = b"CHECK SPAMC/1.5\r\nUser: stranger\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw)
-    with closing(Dialogue(port)) as link:
-        assert link.say(request, "SPAMD/1.1 0").reply().startswith("Spam: False" if domains else "Spam: True")
+    request = b"REPORT SPAMC/1.5\r\nUser: stranger\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw)
+    with socket.create_connection(("127.0.0.1", port)) as link:
+        link.sendall(request)
+        link.shutdown(socket.SHUT_WR)
+        answer = link.makefile().read()
+    assert ("Spam: True" in answer, "odds" in answer, "explain" in answer) == (not domains, True, False)
     assert ann.memory.database.query("SELECT count(*) FROM decisions") == [(0,)]
 
 
@@ -222,6 +245,16 @@ def test_an_account_is_exported_erased_wholly_and_imported(trained, ann):
     trained.run("accounts", "import", "anna", trained.path / "ann.export")
     trained.run("accounts", "import", "anna", trained.path / "ann.export", status=os.EX_USAGE)
     assert (trained.json("check", "--account", "anna", stdin=raw), trained.json("log", "--account", "anna")) == before
+
+
+def test_an_account_is_imported_by_its_address_while_it_is_watched(trained):
+    maildir.create(trained.path / "mail")
+    trained.config.write_text(ANN + 'watch = "maildir:mail"')
+    trained.run("accounts", "export", "Ann@example.org", file := trained.path / "ann.export")
+    trained.run("accounts", "erase", "ann@example.org", "--yes")
+    trained.serve().wait_for('state="watching"')
+    trained.run("accounts", "import", "ann+old@example.org", file)
+    assert [(each["name"], each["spam"]) for each in trained.json("accounts", "list")] == [("ann", 70)]
 
 
 def test_a_copy_leaves_out_no_table_and_no_column(ann):
