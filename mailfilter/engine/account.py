@@ -21,7 +21,7 @@ from mailfilter.errors import LedgerAway, MailfilterError
 from mailfilter.features.signals import Setting, signals
 from mailfilter.features.text import undisguise
 from mailfilter.mail.extract import Extract
-from mailfilter.mail.roles import INBOX, Role, is_within, role_of
+from mailfilter.mail.roles import INBOX, Role, is_within, role_of, spelled_like
 from mailfilter.models import thresholds
 from mailfilter.models.perc import Ranking
 from mailfilter.store.copies import Copies
@@ -93,7 +93,8 @@ class Account:
         ranked, guess, sure = self._folders(ranking, knowledge) if ranking else ([], None, [])
         confidence = min(ranked[0][1], 1.0) if ranked else 0.0
         if fired.folder and verdict != "spam":
-            guess, sure, confidence = fired.folder, [fired.folder], 1.0
+            guess = spelled_like(fired.folder, self.memory.folders.numbers)
+            sure, confidence = [guess], 1.0
         elif verdict != "ham":
             sure = []
         rule = fired.name if fired.spam is not None or verdict != "spam" else None
@@ -220,11 +221,11 @@ class Account:
                     new[: max(_MAX_CORRESPONDENTS - len(self.memory.correspondents), 0)]
                 )
 
-    def rename_folder(self, old: str, new: str) -> None:
+    def rename_folder(self, old: str, new: str, gone: bool = False) -> None:
         with self.memory.changing():
             for number, name in self.memory.folders.names.items():
                 if name == old and number != INBOX_NUMBER:
-                    self.memory.lessons.set_folder(number, new, gone=False)
+                    self.memory.lessons.set_folder(number, new, gone)
 
     def set_existing_folders(self, existing: set[str]) -> None:
         """The others are no targets. Their lessons stay, in case a folder is only out of sight for a while."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
 INBOX = "INBOX"
@@ -66,14 +66,20 @@ def canonical(name: str) -> str:
     return INBOX if name.upper() == INBOX else name
 
 
+def spelled_like(name: str, known: Iterable[str]) -> str:
+    """The one known name that differs from it at most in letter case, or else the name as it is."""
+    alike = {each for each in known if canonical(each).casefold() == canonical(name).casefold()}
+    return alike.pop() if len(alike) == 1 else name
+
+
 def role_of_flags(flags: list[str]) -> Role | None:
     return next((_BY_FLAG[flag.lower()] for flag in flags if flag.lower() in _BY_FLAG), None)
 
 
 def role_of(name: str, stated: Mapping[str, str]) -> Role:
     """`stated` holds the roles from the config and from the server, which outrank names."""
-    if name in stated:
-        return Role(stated[name])
+    if role := stated.get(spelled_like(name, stated)):
+        return Role(role)
     if name == INBOX:
         return Role.INBOX
     parent, _, leaf = name.rpartition("/")

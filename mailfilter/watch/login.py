@@ -2,6 +2,7 @@
 
 import imaplib
 import os
+import re
 import ssl
 import subprocess
 from pathlib import Path
@@ -15,15 +16,30 @@ from mailfilter.config.toml import read_text
 from mailfilter.errors import ConfigError, LoginRefused, ServerError
 
 TIMEOUT_SECONDS = 60
+_BARE_LISTED, _BARE_IN_STATUS = re.compile(rb'(?<= )[^\s"()]+$'), re.compile(rb'^[^\s"()]+(?= \()')
 _PASSING = ("[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]")  # RFC 5530: the login itself may be right
 
 imaplib._MAXLINE = 64 * 1024 * 1024  # type: ignore[attr-defined]  # SEARCH answers on one line, however large the folder
 
 
+def _quoted(name: re.Pattern[bytes], lines: list[Any]) -> list[Any]:
+    return [name.sub(rb'"\g<0>"', line) if isinstance(line, bytes) else line for line in lines]
+
+
 class Client(IMAPClient):  # type: ignore[misc]
-    """IMAPClient's IDLE fails on news that comes before the server's go-ahead, and misses news that comes with it."""
+    """IMAPClient's IDLE fails on news that comes before the server's go-ahead, and misses news that comes with it.
+
+    Its lexer also fails on a folder's name with a lone [, which needs no quotes (RFC 3501, section 9).
+    """
 
     socket_stirred = False
+
+    def _proc_folder_list(self, folder_data: list[Any]) -> Any:
+        return super()._proc_folder_list(_quoted(_BARE_LISTED, folder_data))
+
+    def _command_and_check(self, command: str, *arguments: Any, **options: Any) -> Any:
+        answer = super()._command_and_check(command, *arguments, **options)
+        return _quoted(_BARE_IN_STATUS, answer) if command == "status" else answer
 
     def idle(self) -> None:
         self._imap.untagged_responses.clear()

@@ -26,6 +26,7 @@ _FEW = 200  # so many new messages are read whole; of more, only those that we h
 _CLOCK_SKEW = 3600  # seconds by which the server's clock may differ from ours
 _RENAME_SAMPLE = 40
 _DELETED = "\\deleted"
+_NOT_MAIL = "a message has no headers. Watch a compressed or encrypted Maildir over IMAP."
 
 
 class Overtaken(Exception):
@@ -79,11 +80,7 @@ class Survey:
                 if listing := self._mailbox.look(folder, self._cursors.get(folder)):
                     changes.take(self._compare(folder, listing))
             except Refused as refusal:
-                if journal.count("failures", "folder") % 100 == 1:
-                    log.warning(
-                        f"unreadable account={self._account.name} folder={journal.quoted(folder)}"
-                        f" cause={journal.quoted(str(refusal))}"
-                    )
+                self._warn(folder, str(refusal))
         for mark in changes.appeared.keys() | changes.vanished.keys():
             self._interpret(mark, changes)
         if changes.cursors:
@@ -119,6 +116,12 @@ class Survey:
                 raise Overtaken
             yield
 
+    def _warn(self, folder: str, cause: str) -> None:
+        if journal.count("failures", "folder") % 100 == 1:
+            log.warning(
+                f"unreadable account={self._account.name} folder={journal.quoted(folder)} cause={journal.quoted(cause)}"
+            )
+
     def _last_round(self) -> float:
         return float(self._cursors[STARTED].position) if self.started else 0
 
@@ -138,8 +141,8 @@ class Survey:
         return best if same == [best] and not self._copies.in_folder(best) else None
 
     def _rename(self, old: str, new: str) -> None:
-        if self.role(new) is Role.TOPICAL:  # under Trash it is a deletion, and its lessons stay where they were
-            self._account.rename_folder(old, new)
+        # Under Trash it is no target, but its lessons go along, since it may come out again.
+        self._account.rename_folder(old, new, gone=self.role(new) is not Role.TOPICAL)
         self._cursors[new] = self._cursors.pop(old)._replace(position="")
         with self._saving():
             self._copies.rename(old, new)
@@ -172,6 +175,8 @@ class Survey:
         found, recipients, senders = [], set[str](), set[str]()
         for key, raw, arrived in self._mailbox.fetch(folder, list(new), None):
             extract = read(raw)
+            if not extract.is_mail:
+                self._warn(folder, _NOT_MAIL)
             is_old = is_first_look or (hides_mail and arrived < self._last_round() - _CLOCK_SKEW)
             found.append(
                 Copy(folder, key, extract.mark, "", new[key], Origin.OLD if is_old else Origin.SERVER, self.now)
@@ -224,7 +229,7 @@ class Survey:
                 extract = extract or next(
                     (read(each.raw) for each in self._mailbox.fetch(copy.folder, [copy.key], PEEK_LIMIT)), None
                 )
-            if extract:
+            if extract and extract.is_mail:
                 self._account.teach(extract, labels)
                 return
 

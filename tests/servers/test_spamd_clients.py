@@ -12,7 +12,7 @@ import pytest
 from mailfilter.engine.values import Labels
 from mailfilter.mail.reader import read
 from tests.support.dialogue import ANN, BOB, delivered, fields, listener
-from tests.support.mail import arriving, eventually
+from tests.support.mail import arriving
 from tests.support.programs import REPOSITORY, free_port, snippet
 from tests.support.servers import EXIM, require
 
@@ -117,17 +117,17 @@ def test_imapsieve_teaches_moves_into_and_out_of_junk(port, trained, ann, start_
     sieve = trained.path / "sieve"
     shutil.copytree(REPOSITORY / "rules", sieve)
     (sieve / "spamc-tell").write_text((sieve / "spamc-tell").read_text().replace("783", str(port)))
-    user = start_dovecot(snippet("dovecot-imapsieve", {"/etc/dovecot/sieve": sieve})).user()
-    user.create("Junk", "Trash")
+    trash = "\nnamespace inbox {\nmailbox Kosz {\nspecial_use = \\Trash\n}\n}\n"
+    user = start_dovecot(snippet("dovecot-imapsieve", {"/etc/dovecot/sieve": sieve}) + trash).user()
+    user.create("Junk", "Trash", "Kosz", "Papierkorb")
     raw = user.append(arriving("choir"))
     for folder, labels in (
         ("Junk", Labels(True)),
         ("INBOX", Labels(False)),
-        ("Junk", Labels(True)),
-        ("Trash", Labels(True)),
+        *((folder, Labels(True)) for trash in ("Trash", "Kosz", "Papierkorb") for folder in ("Junk", trash)),
     ):
         user.move(raw, folder)
-        assert eventually(lambda labels=labels: ann.taught(read(raw).identity) == labels)
+        assert ann.taught(read(raw).identity) == labels, folder
 
 
 def test_procmail(trained):

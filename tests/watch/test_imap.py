@@ -97,6 +97,15 @@ def test_folders_outside_the_personal_namespace_are_not_ours(stage, home):
     assert not any("Public" in name for name in scene.start().mailbox.folders())
 
 
+@pytest.mark.parametrize("name", ["Project[old", ":-[", "007", "NIL", "a [b"])
+def test_a_folder_may_have_any_name_that_the_server_allows(stage, name):
+    scene = stage().start()
+    uid = scene.user.select(raw := scene.arrive(arriving("choir")))
+    scene.user.create(name)
+    scene.user.client.move(uid, name)
+    assert scene.settle().taught(raw) == name
+
+
 def test_a_quiet_round_asks_nothing_about_messages(stage, tap):
     scene = stage()
     wire = tap(scene)

@@ -1,11 +1,14 @@
 """What a move means, over IMAP and in the Maildir behind it."""
 
 import base64
+import gzip
 import shutil
 import time
+from collections import Counter
 
 import pytest
 
+from mailfilter import journal
 from mailfilter.engine import history
 from mailfilter.engine.knowledge import CORRESPONDENT
 from mailfilter.engine.mailbox_state import Errand
@@ -216,6 +219,23 @@ def test_a_deleted_folder_is_never_a_target_and_is_not_made_again(scene, how):
     assert scene.user.places(scene.arrive(arriving("order"))) == ["INBOX"]
     assert scene.account.judge(read(arriving("order"))).decision.folder is None
     assert (scene.taught(inside), scene.user.client.folder_exists("Receipts")) == (None, False)
+
+
+def test_lessons_follow_a_folder_through_trash(scene):
+    scene.arrive(arriving("order"))
+    for old, new in (("Receipts", "Trash.Receipts"), ("Trash.Receipts", "Bills")):
+        scene.user.client.rename_folder(old, new)
+        scene.settle()
+    assert scene.user.places(scene.arrive(arriving("order"))) == ["Bills"]
+
+
+def test_a_compressed_maildir_is_named_and_teaches_nothing(stage, caplog, monkeypatch):
+    monkeypatch.setattr(journal, "_counts", Counter())
+    scene = stage(over_imap=False).start()
+    (file := scene.dovecot.mail / "ann/cur/1:2,S").write_bytes(gzip.compress(arriving("friend"), mtime=0))
+    scene.settle()
+    file.rename(scene.dovecot.mail / "ann/.Junk/cur/1:2,S")
+    assert (history.status(scene.settle().account).spam, "over IMAP" in caplog.text) == (70, True)
 
 
 def test_mail_from_before_the_first_start_is_left_alone_but_its_moves_teach(stage):
