@@ -40,12 +40,15 @@ _MODULES = {
 
 
 class _LazyGroup(click.Group):
+    chosen = ""  # until the arguments have been understood
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        _LazyGroup.chosen = cmd_name
         commands = vars(import_module(f"{__name__}.{_MODULES[cmd_name]}")).values()
         return next(each for each in commands if isinstance(each, click.Command) and each.name == cmd_name)
 
@@ -63,11 +66,16 @@ def main() -> None:
     status = _run()
     gc.freeze()  # spares the exit a last collection
     # Whatever is wrong, a mail server that pipes through us should keep the message and try again.
-    sys.exit(os.EX_TEMPFAIL if status and "filter" in sys.argv[1:] else status)
+    is_filter = "filter" in sys.argv[1:] and _LazyGroup.chosen in ("", "filter")
+    sys.exit(os.EX_TEMPFAIL if status and is_filter else status)
 
 
 def _run() -> int:
     """A sysexits code. Python's own 1 would read as "spam" to callers of `check --exit-code`."""
+    sys.stdin, sys.stderr = sys.stdin or open(os.devnull), sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        click.echo("mailfilter: standard output is closed. Redirect it to /dev/null instead.", err=True)
+        return os.EX_IOERR
     try:
         status = mailfilter.main(prog_name="mailfilter", standalone_mode=False)
         sys.stdout.flush()

@@ -24,7 +24,7 @@ from mailfilter.engine.site import Site
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StateError
 from mailfilter.files import make_private_folder
 from mailfilter.hooks.next_hop import NextHop
-from mailfilter.mail.roles import Role
+from mailfilter.mail.roles import Role, is_within
 from mailfilter.watch.watcher import STATE, WATCHING, connect, watched
 
 
@@ -149,4 +149,7 @@ def _account(account: Account) -> str:
     stated: dict[str, str] = {name: role for name, role in listed.items() if role}
     roles = {account.role_of(name, stated) for name in listed}
     trash = "" if Role.TRASH in roles else "; no folder is known as Trash, so if one is, name it under roles"
-    return f"{summary}; logged in, {counted(len(listed), 'folder')}{trash}"
+    named = {*account.settings.roles, *account.settings.folders.exclude, *account.rules.folders}
+    absent = ", ".join(sorted(name for name in named if not any(is_within(each, (name,)) for each in listed)))
+    absent = absent and f"; the config or the rules name folders that it lacks: {absent}"
+    return f"{summary}; logged in, {counted(len(listed), 'folder')}{trash}{absent}"

@@ -10,7 +10,7 @@ import click
 from mailfilter.cli.moves import reaching
 from mailfilter.cli.options import given, open_site, say, where
 from mailfilter.cli.train import conclude, limit_option, train_on_own_mailbox
-from mailfilter.config.load import default_config_path, load_config
+from mailfilter.config.load import default_config_path, load_config, typed_path
 from mailfilter.config.places import Place, watched_place
 from mailfilter.config.schema import DEFAULT_ACCOUNT, Account, Config
 from mailfilter.config.toml import read_text
@@ -90,7 +90,7 @@ def init(
     It tests the login, writes the config, and asks for whatever the options leave out.
     To add a second mailbox, run it again with --account NAME.
     """
-    path = Path(given("config") or default_config_path()).expanduser().absolute()
+    path = typed_path(given("config") or default_config_path())
     name, asks = given("account") or DEFAULT_ACCOUNT, not (address and server)
     others = load_config(path).accounts if path.exists() else {}
     if name in others:
@@ -135,7 +135,7 @@ def init(
 def _watch(server: str, user: str) -> str:
     server = server.strip()
     if server.lower().startswith("maildir:"):
-        return f"maildir:{Path(server[8:]).expanduser().absolute()}"
+        return f"maildir:{typed_path(server[8:])}"
     scheme, _, host = server.rpartition("://")
     scheme = scheme.lower() or ("imap" if host.endswith(":143") else "imaps")
     return f"{scheme}://{host}" if "@" in host else f"{scheme}://{quote(user, safe='@+')}@{host}"

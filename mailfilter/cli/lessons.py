@@ -19,7 +19,7 @@ from mailfilter.engine import forgetting, history
 from mailfilter.engine.account import Account
 from mailfilter.engine.training import NOT_MAIL
 from mailfilter.errors import InputError
-from mailfilter.mail.roles import INBOX
+from mailfilter.mail.roles import INBOX, spelled_like
 
 _PREVIEW = 15
 
@@ -53,9 +53,7 @@ def _as_known(account: Account, name: str) -> str:
     """In the mailbox's own letter case, so that a slip makes no second folder."""
     account.memory.refresh_names()
     seen = account.copies.cursors()
-    known = {*seen, *account.memory.folders.numbers}
-    alike = [each for each in known if each.casefold() == name.casefold()]
-    name = alike[0] if len(alike) == 1 else name
+    name = spelled_like(name, [*seen, *account.memory.folders.numbers])
     if INBOX in seen and name not in seen:
         complain(f"the mailbox has no folder {name}. Nothing is filed there until you make it.")
     return name
@@ -72,10 +70,11 @@ def forget(files: tuple[str, ...], since: float | None, folder: str | None, yes:
 
     With --since alone, a message that had an earlier lesson gets that one back.
     """
-    if files and (since or folder):
+    is_many = since is not None or bool(folder)
+    if files and is_many:
         raise click.UsageError("Name messages, or give --since or --folder, not both.")
     account, status = open_account(), 0
-    if since or folder:
+    if is_many:
         _forget_many(account, since, folder, yes)
     else:
         messages = Messages(account, files)

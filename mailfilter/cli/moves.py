@@ -72,12 +72,12 @@ def undo(ids: tuple[str, ...], since: float | None, yes: bool) -> None:
 
     They are never moved again. It is no lesson: to teach one, move the message yourself or use `learn`.
     """
-    if bool(ids) == bool(since):
+    if bool(ids) == (since is not None):
         raise click.UsageError("Give IDs from `mailfilter log`, or --since.")
     account = open_account()
     place = mailbox_of(account)
     named = [account.decisions.find(history.recall(account, each.lower()).identity) for each in ids]
-    recent = account.decisions.since(since) if since else []
+    recent = [] if since is None else account.decisions.since(since)
     chosen = {
         d.identity: d
         for d in named + recent

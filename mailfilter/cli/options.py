@@ -145,6 +145,8 @@ class Messages:
                         raw = pipe.read(READ_LIMIT)
                         while pipe.read(READ_LIMIT):  # the writer must not find its pipe closed
                             pass
+                    if sources.is_mbox(raw):
+                        complain(f"{argument}: a pipe is read as one message. If this is an mbox, name its file.")
                     yield argument, read(raw)
                 elif history.ID.fullmatch(argument.lower()) and not Path(argument).exists():
                     yield argument, history.recall(self._account, argument.lower())

@@ -1,5 +1,6 @@
 """`replay`"""
 
+import codecs
 import csv
 import sys
 from collections.abc import Iterator
@@ -57,7 +58,7 @@ def replay_command(task: str, index: Path, batch: int, corrections_after: int | 
                 if not sys.stdout.isatty():
                     show("Replaying", done, len(listed))
 
-    out = csv.writer(sys.stdout, lineterminator="\n")
+    out = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
     out.writerow(["message", "truth", *(["verdict", "score"] if task == "spam" else ["ranked", "confidence", "moved"])])
     for name, truth, judgement in replay(
         stream(), config, given("account"), Teacher(batch, corrections_after, careless)

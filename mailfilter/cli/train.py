@@ -12,6 +12,7 @@ from mailfilter.engine import forgetting, history, training
 from mailfilter.engine.account import Account
 from mailfilter.engine.training import Report
 from mailfilter.errors import InputError
+from mailfilter.mail.roles import INBOX
 from mailfilter.watch.importing import DEFAULT_LIMIT, train_on
 
 limit_option = click.option(
@@ -58,7 +59,7 @@ def train_on_own_mailbox(account: Account, limit: int, secret: str | None = None
     place = mailbox_of(account)
     with reaching(place), closing(connect(account, place, secret)) as mailbox, progress() as show:
         if place.scheme == "maildir":
-            return training.train(account, [str(place.maildir(account.name))], None, show, complain)
+            return training.train(account, [str(place.maildir(account.name))], None, show, complain, top=INBOX)
         return train_on(account, mailbox, limit, show)
 
 

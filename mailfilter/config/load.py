@@ -19,6 +19,11 @@ def user_folder(variable: str, default: str) -> Path:
     return given if given.is_absolute() else Path(os.path.expanduser(default))
 
 
+def typed_path(text: str | os.PathLike[str]) -> Path:
+    """As a shell would take it: the ~ of an unknown user stays as it is."""
+    return Path(os.path.expanduser(text)).absolute()
+
+
 def default_config_path() -> Path:
     return user_folder("XDG_CONFIG_HOME", "~/.config") / "mailfilter/config.toml"
 
@@ -26,13 +31,13 @@ def default_config_path() -> Path:
 def find_config(given: str | os.PathLike[str] | None) -> Path | None:
     """The file that was named, else the user's own, else the system's, else none."""
     if named := given or os.environ.get("MAILFILTER_CONFIG"):
-        return Path(named).expanduser().absolute()
+        return typed_path(named)
     return next((path for path in (default_config_path(), SYSTEM_CONFIG) if os.access(path, os.R_OK)), None)
 
 
 def find_state(given: str | os.PathLike[str] | None, config: Path | None) -> Path:
     if named := given or os.environ.get("MAILFILTER_STATE"):
-        return Path(named).expanduser().absolute()
+        return typed_path(named)
     if config == SYSTEM_CONFIG and (os.geteuid() == 0 or os.access(SYSTEM_STATE, os.W_OK)):
         return SYSTEM_STATE
     return user_folder("XDG_STATE_HOME", "~/.local/state") / "mailfilter"

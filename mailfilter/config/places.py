@@ -1,6 +1,7 @@
 """The config's small languages: where to listen, where to deliver, what to watch."""
 
 import ipaddress
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Place(NamedTuple):
     def maildir(self, account: str) -> Path:
         user, _, domain = account.partition("@")
         path = self.path.replace("{account}", account).replace("{user}", user).replace("{domain}", domain)
-        return Path(path).expanduser()
+        return Path(os.path.expanduser(path))
 
     def store(self, account: str) -> Path:
         """The folder that holds this account's Maildir beside the others'."""

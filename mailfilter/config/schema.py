@@ -34,6 +34,11 @@ def check_account_name(name: str) -> None:
         raise ValueError(f"{name!r} cannot name an account. Use letters, digits and . @ + - _ ', a letter first")
 
 
+def check_address(key: str, address: str) -> None:
+    if not re.fullmatch(r"(?!\*@)[^\s<>,]*@[^\s<>,*@]+", address):
+        raise ValueError(f'{key} has {address!r}. Write "USER@DOMAIN", or "@DOMAIN" for a whole domain')
+
+
 class Costs(Strict, frozen=True):
     """What each outcome costs the user, in any unit."""
 
@@ -187,8 +192,7 @@ class Account(Strict, frozen=True):
 
     def __post_init__(self) -> None:
         for address in self.addresses:
-            if "@" not in address:
-                raise ValueError(f'addresses has {address!r}. Write "USER@DOMAIN", or "@DOMAIN" for a whole domain')
+            check_address("addresses", address)
         secrets = [self.password_file, self.password_command, self.password_credential, self.token_command]
         if self.watch and watched_place(self.watch).scheme != "maildir" and sum(map(bool, secrets)) != 1:
             raise ValueError("give exactly one of password_file, password_command, password_credential, token_command")

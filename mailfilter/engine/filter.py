@@ -7,7 +7,9 @@ from typing import Self
 from mailfilter.engine import explain, forgetting, history
 from mailfilter.engine.explain import Explanation
 from mailfilter.engine.site import PathLike, Site
+from mailfilter.engine.training import NOT_MAIL
 from mailfilter.engine.values import Decision, Labels, Status
+from mailfilter.errors import InputError
 from mailfilter.mail.reader import read
 from mailfilter.mail.roles import canonical
 
@@ -37,7 +39,9 @@ class Filter:
         if (spam and folders) or not all(folders):
             raise ValueError("spam has no folder, and a folder needs a name")
         self._account.check_folders(folders)
-        return self._account.teach(read(message), Labels(spam, folders))
+        if not (extract := read(message)).is_mail:
+            raise InputError(f"the message {NOT_MAIL}")
+        return self._account.teach(extract, Labels(spam, folders))
 
     def forget(self, message: bytes) -> bool:
         """Take its lesson back. False if it had none."""

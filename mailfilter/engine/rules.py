@@ -10,13 +10,14 @@ import re2
 from msgspec import Meta
 
 from mailfilter.config import toml
-from mailfilter.config.schema import Config
+from mailfilter.config.schema import Config, check_address
 from mailfilter.errors import ConfigError
 from mailfilter.features.signals import PHRASE
 from mailfilter.features.text import undisguise
 from mailfilter.files import shipped
 from mailfilter.mail.authentication import sender_is_authentic
 from mailfilter.mail.extract import Extract
+from mailfilter.mail.reader import is_kept
 from mailfilter.mail.roles import Role, canonical, role_of
 
 
@@ -47,8 +48,10 @@ class Rule(toml.Strict, frozen=True, omit_defaults=True):
         if not (self.sender or self.to or self.list or self.subject or self.text or self.headers):
             raise ValueError("has no condition. Give sender, to, list, subject, text or headers")
         for key, address in (("sender", self.sender), ("to", self.to)):
-            if address is not None and "@" not in address:
-                raise ValueError(f'{key} is {address!r}. Write "USER@DOMAIN", or "@DOMAIN" for a whole domain')
+            if address is not None:
+                check_address(key, address.strip())
+        if unread := next((name for name in self.headers if not is_kept(name)), None):
+            raise ValueError(f"{unread} is never read, since mailboxes write it into mail. Test another field")
         for key, pattern in (("subject", self.subject), ("text", self.text), *self.headers.items()):
             try:
                 _compiled(pattern or "")
@@ -163,6 +166,10 @@ class Rules:
             for prefix, section in level
             for number, rule in enumerate(getattr(section, kind), 1)
         ]
+
+    @property
+    def folders(self) -> list[str]:
+        return [rule.folder for _, rule in self._rules if isinstance(rule, File)]
 
     def phrases_in(self, text: str) -> list[str]:
         found = self._finder.Match(text) if self._phrases else None

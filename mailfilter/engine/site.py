@@ -58,10 +58,11 @@ class Site:
         return next(iter(self.config.accounts)) if is_sole else DEFAULT_ACCOUNT
 
     def name_for(self, given: str | None) -> str:
-        """For a name that a person gives, which may be any spelling of an account's address."""
+        """For a name that a person gives, which may be any spelling of an account's name or address."""
         if not given or given in self.config.accounts or given == SITE_ACCOUNT:
             return given or self.default_account
-        return self.owner_of(given) or given
+        alike = (name for name in self.config.accounts if name.lower() == given.lower())
+        return self.owner_of(given) or next(alike, given)
 
     def account(self, name: str | None = None, in_passing: bool = False) -> Account:
         """Housework visits every account `in_passing`, so as not to push out those that get mail."""

@@ -22,6 +22,7 @@ NOT_MAIL = "is not mail, since it has none of the usual headers. If it is compre
 UNREADABLE = "unreadable"
 _NO_FOLDER = "in no folder: give --spam, --ham or --folder"
 _UNSORTED = "unread or recent in the inbox, so not sorted yet"
+_OVERRULED = "taught otherwise by a person; `forget` that lesson to let the folder decide"
 _OUR_GUESS = "sorted by mailfilter and not read since"
 
 
@@ -55,11 +56,13 @@ def index_labels(names: tuple[str, ...]) -> Labels:
     return Labels(True) if "spam" in verdicts else Labels(False, tuple(name for name in names if name.lower() != "ham"))
 
 
-def plan(account: Account, places: Sequence[str], override: Labels | None) -> Iterator[tuple[Found, Labels | str]]:
+def plan(
+    account: Account, places: Sequence[str], override: Labels | None, top: str | None = None
+) -> Iterator[tuple[Found, Labels | str]]:
     """Each message under these paths, with its labels or the reason to skip it."""
     for place in places:
         own = sources.own_folder(place)
-        for found in sources.find(place):
+        for found in sources.find(place, top):
             folder = found.folders[0] if found.folders else ""
             if found.problem or found.from_index:
                 yield found, override or index_labels(found.folders)
@@ -93,8 +96,11 @@ class Trainer:
             self.skipped[_UNSORTED] += 1
         elif by_folder and self._is_our_guess(offer.identity, labels, flags):
             self.skipped[_OUR_GUESS] += 1
-        elif by_folder and labels.folders == (INBOX,) and self._is_overruled(offer.identity):
-            self.skipped["left in the inbox, though taught otherwise"] += 1
+        elif by_folder and (told := self._persons_word(offer.identity, labels)):
+            if told.spam == labels.spam and set(labels.folders) <= set(told.folders):
+                self.taught[str(labels)] += 1
+            else:
+                self.skipped[_OVERRULED] += 1
         else:
             self._batch.offer(offer, labels)
             self.taught[str(labels)] += 1
@@ -114,9 +120,12 @@ class Trainer:
         is_followed = any(copy.origin is Origin.US for copy in self._account.copies.with_identity(identity))
         return is_followed or (flags is not None and "\\seen" not in flags)
 
-    def _is_overruled(self, identity: str) -> bool:
+    def _persons_word(self, identity: str, labels: Labels) -> Labels | None:
+        """`learn` moves nothing, so the folder may be the very mistake that it corrected. Plain ham may gain one."""
         lesson = self._account.memory.lessons.find(identity)
-        return bool(lesson and not lesson.batch and not lesson.inferred and (lesson.spam or any(lesson.folders)))
+        if not lesson or lesson.batch or lesson.inferred or lesson.shared_by:
+            return None
+        return self._account.taught(identity) if lesson.spam or lesson.folders or labels.spam else None
 
 
 def train(
@@ -125,8 +134,9 @@ def train(
     override: Labels | None = None,
     progress: Progress | None = None,
     complain: Callable[[str], None] = lambda problem: None,
+    top: str | None = None,
 ) -> Report:
-    trainer, planned = Trainer(account), list(plan(account, places, override))
+    trainer, planned = Trainer(account), list(plan(account, places, override, top))
 
     def readable(messages: list[Found]) -> Iterator[Extract]:
         for found in messages:

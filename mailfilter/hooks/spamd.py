@@ -101,6 +101,8 @@ async def _tell(connection: Connection, request: Request) -> bytes:
         if name is None or not site.has(name):
             raise Refused(os.EX_NOUSER, "No account has this user's name or address")
         account, extract = site.account(name), read(request.message)
+        if sets and not extract.is_mail:
+            raise Refused(os.EX_DATAERR, "The message has none of the usual headers")
         if sets and account.teach(extract, Labels(kind == "spam")):
             return ["DidSet: local"]
         return ["DidRemove: local"] if removes and forgetting.forget(account, [extract.identity]) else []

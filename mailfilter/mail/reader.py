@@ -93,6 +93,10 @@ def _budget(name: str) -> tuple[str, int, int]:
     return name, *((0, 0) if _MAILBOX_MARKS.match(name) else _BUDGETS.get(name, _OTHER_FIELD))
 
 
+def is_kept(field: str) -> bool:
+    return _budget(field)[1] > 0
+
+
 def _budgeted(fields: dict[str, list[str]]) -> dict[str, str]:
     kept: dict[str, str] = {}
     for spelling, values in fields.items():

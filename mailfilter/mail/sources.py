@@ -20,9 +20,8 @@ _FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From |[!-9;-~]{1,80} ?:)")
 _STATUS = re.compile(rb"\n(Status|X-Status|X-Mozilla-Status): *(\w*)", re.IGNORECASE)
 _MOZILLA_FLAGS = {1: "\\seen", 2: "\\answered", 4: "\\flagged", 8: "\\deleted"}
 _STATUS_FLAGS = {"R": "\\seen", "A": "\\answered", "F": "\\flagged", "D": "\\deleted"}
-_NOT_MAIL = re.compile(
-    r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^(?:\.|dovecot|subscriptions$)"
-)
+_NOT_MAIL = re.compile(r"\.(?:msf|dat|index|json|html|sqlite|log|lock|md|toml|cmeta|sieve)$|^\.")
+_SERVERS_OWN = re.compile("dovecot|subscriptions$")  # unless it is an mbox, such as dovecot-users
 _GLANCE = 64 * 1024  # bytes; most single messages are known for such by one read
 _STRAY = "skipped, since it does not start with a header"
 _FOLDER_SUFFIX = re.compile(r"\.(?:sbd|mbox|mbx)$", re.IGNORECASE)
@@ -53,15 +52,28 @@ class Found(NamedTuple):
             raise InputError(f"{self.name}: {error.strerror}") from None
 
 
-def find(source: str) -> Iterator[Found]:
-    """What cannot be read is yielded too, and fails in `load`, so that a batch goes on."""
-    path = Path(source)
+def find(source: str, top: str | None = None) -> Iterator[Found]:
+    """What cannot be read is yielded too, and fails in `load`, so that a batch goes on.
+
+    `top` is the folder that a directory stands for, where its name is not to decide.
+    """
+    path, (mbox, _, number) = Path(source), source.rpartition(":")
     if path.is_dir():
-        yield from _in_tree(path, (), _own_name(path))
+        yield from _in_tree(path, (), top or _own_name(path))
+    elif path.is_fifo():
+        yield Found(source, source, problem="is a pipe. Save it to a file first")
+    elif number.isdecimal() and os.path.isfile(mbox) and not path.exists():  # as we name a message in an mbox
+        yield next((found for found in find(mbox) if found.name == source), Found(source, source))
     elif source.lower().endswith(".index"):
         yield from in_index(path)
     else:
         yield from _in_file(Found(source, source), (), path.name, named=True)
+
+
+def is_mbox(start: bytes) -> bool:
+    """Whether these bytes look like several messages."""
+    later = (blank.end() for blank in re.finditer(rb"\n\r?\n(?=From )", start))
+    return start.startswith(b"From ") and any(_FROM_LINE.match(start, position) for position in later)
 
 
 def in_index(index: Path) -> list[Found]:
@@ -94,7 +106,9 @@ def own_folder(source: str) -> str:
 
 def _own_name(path: Path) -> str:
     """Mail that lies at the top of a tree of folders is the inbox. A directory by itself is a folder of its name."""
-    name = Path(os.path.abspath(path)).name
+    path = Path(os.path.abspath(path))
+    if (name := path.name) in ("cur", "new") and maildir.is_maildir(path.parent):
+        return _own_name(path.parent)
     try:
         with os.scandir(path) as entries:
             is_tree = any(entry.is_dir() and entry.name not in ("cur", "new", "tmp") for entry in entries)
@@ -148,6 +162,8 @@ def _in_file(single: Found, levels: tuple[str, ...], name: str, named: bool = Fa
                 with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                     found = list(_in_mbox(data, single, (*levels, stem), is_folder or stem != name))
                 yield from found if is_folder or len(found) > 1 else [single]
+            elif not named and _SERVERS_OWN.match(name):
+                return
             elif named or _FIELD.match(start):
                 yield single
             elif start:

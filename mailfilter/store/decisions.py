@@ -72,8 +72,10 @@ class Decisions:
         if verdict:
             conditions, values = [*conditions, "verdict = ?"], [*values, verdict]
         for word in text.split()[:5]:
-            conditions.append(f"({_HAS_WORD})")
-            values += ["%" + re.sub("([!%_])", r"!\1", word) + "%"] * 3
+            # SQLite folds the case of ASCII letters only.
+            spellings = {word} if word.isascii() else {word, word.lower(), word.capitalize(), word.upper()}
+            conditions.append(f"({' OR '.join([_HAS_WORD] * len(spellings))})")
+            values += ["%" + re.sub("([!%_])", r"!\1", each) + "%" for each in spellings for _ in range(3)]
         return self._where(f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", *values, limit)
 
     def tally(self, start: float, end: float, log_odds: float, cut: float) -> dict[str, int]:

@@ -134,6 +134,10 @@ def test_filter_passes_mail_on_without_a_ledger_and_defers_without_a_config(home
         (["forget", "--since", "01/02/2025"], os.EX_USAGE),
         (["status", "--account", "../x"], os.EX_USAGE),
         (["train", "nowhere"], os.EX_NOINPUT),
+        (["train", "--spam", "/dev/stdin"], os.EX_NOINPUT),
+        (["learn", "--folder", "filter", "nowhere"], os.EX_NOINPUT),
+        (["--odd", "filter"], os.EX_TEMPFAIL),
+        (["status", "--config", "~nobody-at-all/c"], os.EX_CONFIG),
         (["train"], os.EX_CONFIG),
         (["serve"], os.EX_CONFIG),
         (["web"], os.EX_CONFIG),
@@ -142,6 +146,21 @@ def test_filter_passes_mail_on_without_a_ledger_and_defers_without_a_config(home
 )
 def test_a_users_mistake_has_a_sysexits_code_and_no_traceback(home, arguments, status):
     assert "Traceback" not in home.text(*arguments, status=status)
+
+
+@pytest.mark.parametrize(("closed", "status"), [("<&-", 0), (">&-", os.EX_IOERR), ("2>&-", 0)])
+def test_a_closed_stream_is_no_bug(home, closed, status):
+    done = subprocess.run(["sh", "-c", f'"$@" check {closed}', "sh", *MAILFILTER], env=home.env, input=b"")
+    assert done.returncode == status
+
+
+def test_an_mbox_in_a_pipe_is_pointed_out(home):
+    mbox, single = (SAMPLE / "Junk.mbox").read_bytes(), next(find(str(SAMPLE / "Junk.mbox"))).load()
+    assert ["name its file" in home.text("learn", "--spam", stdin=raw) for raw in (mbox, single)] == [True, False]
+
+
+def test_forgetting_since_the_start_of_unix_time(trained):
+    assert "Forgot 320 lessons" in trained.text("forget", "--since", "1970-01-01T00:00Z", "--yes")
 
 
 def replayed(home, task, labelled, *options):
@@ -165,3 +184,8 @@ def test_replay_folders_keeps_a_name_from_running_as_a_formula(home):
     )
     assert list(rows[0]) == ["message", "truth", "ranked", "confidence", "moved"]
     assert [(row["truth"], row["ranked"]) for row in rows] == [("'=1+1", ""), ("B", "'=1+1"), ("'=1+1", "'=1+1|B")]
+
+
+def test_replay_writes_utf_8_in_any_locale(home):
+    home.env["PYTHONIOENCODING"] = "latin-1"
+    assert replayed(home, "folders", [("工作", arriving("order"))])[0]["truth"] == "工作"

@@ -22,6 +22,8 @@ LISTEN = '[[listen]]\nprotocol = "milter"\n'
         ("[folders]\nprecision = 95", "folders.precision: Expected a number < 1"),
         ("[accounts.ann.spam]\nodd = 1", "accounts.ann.spam.odd: unknown key"),
         ('[accounts.ann]\naddresses = "a@b"', "accounts.ann.addresses: Expected a list in [ ]"),
+        ('[accounts.ann]\naddresses = ["Ann <a@b>"]', 'Write "USER@DOMAIN"'),
+        ('[accounts.ann]\naddresses = ["*@b"]', '"@DOMAIN" for a whole domain'),
         ('[accounts."../x"]', "'../x' cannot name an account"),
         (
             '[accounts.a]\naddresses = ["X@y"]\n[accounts.b]\naddresses = ["x@Y"]',

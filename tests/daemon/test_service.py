@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from mailfilter.mail import maildir
 from mailfilter.store.tokens import Tokens
 from tests.support.dialogue import ANN, Dialogue, delivered, listener, send
 from tests.support.mail import arriving, eventually, message
@@ -160,3 +161,10 @@ def test_doctor_says_what_to_fix(trained):
     assert [hint in line for hint, line in zip(("chmod 700", "Start it", "not a Maildir"), fixes, strict=True)] == [
         True
     ] * 3
+
+
+def test_doctor_names_the_folders_that_the_mailbox_lacks(trained):
+    maildir.create(trained.path / "mail", "Work/Old")
+    maildir.create(trained.path / "mail")
+    trained.config.write_text(ANN + 'watch = "maildir:mail"\nfolders = { exclude = ["work", "Privat"] }')
+    assert "that it lacks: Privat\n" in trained.text("doctor")

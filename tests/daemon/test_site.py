@@ -139,10 +139,10 @@ def test_delivery_by_domain_refuses_an_account_that_has_none(home):
 
 def test_an_account_goes_by_any_spelling_of_its_address(home):
     home.config.write_text('domains = ["example.org"]\n' + ANN)
-    for name in ("Kim+shop@Example.org", "ANN@example.org"):
+    for name in ("Kim+shop@Example.org", "ANN@example.org", "Ann"):
         home.run("--account", name, "learn", "--spam", stdin=arriving("prize"))
     assert [(each["name"], each["spam"]) for each in home.json("accounts", "list")] == [
-        ("ann", 1),
+        ("ann", 2),
         ("kim@example.org", 1),
     ]
 

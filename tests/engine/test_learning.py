@@ -303,3 +303,5 @@ def test_the_python_api_from_several_threads(trained):
         assert mail_filter.explain(arriving("choir-again")).neighbours[0].folders == ("Choir",)
         assert (mail_filter.forget(raws[0]), mail_filter.forget(raws[0])) == (True, False)
         assert mail_filter.status().folders["Choir"] == 7
+        with pytest.raises(MailfilterError, match="is not mail"):
+            mail_filter.teach(b"\x1f\x8b", spam=True)

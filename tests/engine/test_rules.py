@@ -120,3 +120,19 @@ def test_addresses_map_to_accounts():
     site = Site(Config(accounts=accounts), None)
     addresses = ["ANN+shop@Example.ORG", "a+b@example.net", "a+c@example.net", "bob@example.org", "example.net"]
     assert list(map(site.owner_of, addresses)) == ["ann", "ann", "rest", None, None]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ['sender = "*@bad.example"', 'sender = "@*.example"', 'to = "Bob <bob@example.org>"', 'headers = {X-Label = "a"}'],
+)
+def test_a_rule_that_could_never_fire_is_refused(with_rules, condition):
+    with pytest.raises(ConfigError, match=r"rules\.toml: block\[1\]"):
+        with_rules(f"[[block]]\n{condition}")
+
+
+def test_folders_in_rules_and_roles_may_be_in_any_letter_case(with_rules):
+    account = with_rules(
+        '[[file]]\nsubject = "."\nfolder = "receipts"', config='[accounts.ann]\nroles = {"old stuff" = "trash"}'
+    )
+    assert (decide(account, arriving("friend")).folder, account.role_of("Old Stuff/2020")) == ("Receipts", "trash")

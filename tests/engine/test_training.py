@@ -1,5 +1,6 @@
 import email.utils
 import time
+from itertools import product
 
 import pytest
 
@@ -100,11 +101,25 @@ def test_a_run_that_was_cut_short_is_finished_by_the_next(open_account):
 
 
 @pytest.mark.usefixtures("either_ledger")
-def test_lying_in_the_inbox_does_not_undo_a_persons_lesson(ann, put):
-    ann.teach(read(raw := message()), Labels(True))
-    identity = put("INBOX", raw)
-    training.train(ann, [put.root])
-    assert ann.taught(identity) == Labels(True)
+def test_where_a_message_lies_does_not_undo_a_persons_lesson(ann, put):
+    lessons = [Labels(True), Labels(False, ("Travel", "Work")), Labels(False, ("INBOX",)), Labels(False)]
+    expected = {}
+    for folder, labels in product(("INBOX", "Work", "Junk"), lessons):
+        ann.teach(read(raw := message()), labels)
+        gains_a_folder = labels == Labels(False) and folder != "Junk"
+        expected[put(folder, raw)] = Labels(False, (folder,)) if gains_a_folder else labels
+    report = training.train(ann, [put.root])
+    assert {identity: ann.taught(identity) for identity in expected} == expected
+    assert (report.taught.total(), report.skipped.total()) == (5, 7)
+
+
+@pytest.mark.parametrize("user", ["ann", "bulk", "archive"])
+def test_the_top_of_the_accounts_own_maildir_is_the_inbox_whatever_its_name(home, user):
+    (maildir.create(home.path / user) / "cur/1:2,S").write_bytes(message())
+    (home.path / user / "new/2").write_bytes(message())
+    home.config.write_text(f'[accounts.ann]\nwatch = "maildir:{user}"')
+    home.run("train")
+    assert home.json("status")[0]["folders"] == {"INBOX": 1}
 
 
 @pytest.mark.usefixtures("either_ledger")
@@ -112,7 +127,8 @@ def test_forgetting_a_run_brings_back_the_lessons_that_it_replaced(open_account,
     account = open_account()
     account.teach(read(raw := message()), Labels(True))
     since, identity = time.time(), put("Work", raw)
-    training.train(account, [put.root])
+    training.train(account, [put.root], Labels(False, ("Work",)))
+    assert not account.taught(identity).spam
     forgetting.forget_batches(account, history.chosen_lessons(account, since, None), since)
     assert (account.taught(identity), "unfinished" in str(history.status(account).needs)) == (Labels(True), False)
 

@@ -85,3 +85,22 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_listed(tmp_path):
     with pytest.raises(NotMail, match="/b: skipped"):
         stray.load()
     assert read(fine.load()).subject == "fine"
+
+
+def test_the_cur_of_a_maildir_stands_for_its_folder(tmp_path):
+    (maildir.create(tmp_path, "Junk") / "cur" / "1:2,S").write_bytes(message("a"))
+    assert listed(tmp_path / ".Junk/cur") == [(("Junk",), "a")]
+
+
+def test_an_mbox_may_be_named_like_a_servers_own_file(tmp_path):
+    write(tmp_path / "dovecot-users", FROM + message("a"))
+    write(tmp_path / "subscriptions", FROM + message("b"))
+    write(tmp_path / "dovecot-keywords", b"0 $Junk\n")
+    assert listed(tmp_path) == [(("dovecot-users",), "a"), (("subscriptions",), "b")]
+
+
+def test_a_message_in_an_mbox_goes_by_the_name_that_we_give_it(tmp_path):
+    write(tmp_path / "Work", FROM + message("a") + FROM + message("b"))
+    assert listed(tmp_path / "Work:2") == [(("Work",), "b")]
+    with pytest.raises(InputError, match="Work:3: No such file"):
+        listed(tmp_path / "Work:3")

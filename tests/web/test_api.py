@@ -43,6 +43,8 @@ def test_search_and_paging(console):
         len(console.api(token, "GET", f"/api/decisions?q={q}")["decisions"]) for q in ("%25", "note+34", "'--", "_")
     ] == [17, 1, 0, 0]
     assert len(console.api(token, "GET", "/api/decisions?q=note%C2%A034")["decisions"]) == 1
+    console.send(message("Ihre Überweisung"))
+    assert len(console.api(token, "GET", "/api/decisions?q=%C3%BCberweisung")["decisions"]) == 1
     for query in ("before=nan", "verdict=junk", "q=%00"):
         console.api(token, "GET", f"/api/decisions?{query}", 400)
 
