@@ -122,7 +122,7 @@ class Sqlite:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if connection is None:
             try:
-                connection = sqlite3.connect(self.name, self._patience, isolation_level=None)
+                connection = sqlite3.connect(self.name, timeout=self._patience, isolation_level=None)
                 connection.executescript(
                     "PRAGMA wal_autocheckpoint = 4000; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
                     " PRAGMA synchronous = FULL"
