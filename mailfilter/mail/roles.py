@@ -68,7 +68,8 @@ def canonical(name: str) -> str:
 
 def spelled_like(name: str, known: Iterable[str]) -> str:
     """The one known name that differs from it at most in letter case, or else the name as it is."""
-    alike = {each for each in known if canonical(each).casefold() == canonical(name).casefold()}
+    folded = canonical(name).casefold()
+    alike = {each for each in known if canonical(each).casefold() == folded}
     return alike.pop() if len(alike) == 1 else name
 
 
