@@ -291,6 +291,7 @@ class Listener(Strict, frozen=True):
     tell: bool = False
     hosts: tuple[str, ...] = ()
     sign_in: str | None = None
+    behind_filter: bool | None = None
 
     def allows(self, client: str) -> bool:
         """Say whether a client with this IP address may connect."""
@@ -317,6 +318,8 @@ class Listener(Strict, frozen=True):
             login_template("sign_in", self.sign_in)
         if self.tell and self.protocol != "spamd":
             raise ValueError("tell is for spamd listeners. Remove it")
+        if self.behind_filter is not None and self.protocol != "milter":
+            raise ValueError("behind_filter is for milter listeners. Remove it")
 
 
 class OAuth(Strict, frozen=True):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mailfilter import metrics
 from mailfilter.config.schema import Listener
 from mailfilter.errors import MailfilterError
-from mailfilter.listeners import headers, streams
+from mailfilter.listeners import headers, milter_chain, streams
 from mailfilter.listeners.context import ListenerContext
 from mailfilter.listeners.headers import Outcome
 from mailfilter.listeners.milter_protocol import Message, Milter, ProtocolError, Quit, answer
@@ -62,6 +62,8 @@ async def _judged(connection: Connection, message: Message) -> bytes:
     envelope = replace(envelope, recipients=await context.aliases.expanded(envelope.recipients))
     accounts = [context.account_for(address, connection.listener) for address in envelope.recipients]
     arrival = Arrival(message.raw, envelope, login=message.login, has_own_hop=False)
+    if upstream.has_a_milters_flag(message.raw) and not upstream.by_an_earlier_milter(message.raw, envelope.queue_id):
+        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.port_or_path)
     if context.is_outbound(arrival, connection.listener) or not any(accounts):
         return answer(message, [], False, headers.NOT_OURS.renamed)
     if not message.complete:

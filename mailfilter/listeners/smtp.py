@@ -255,6 +255,10 @@ class SmtpSession(SMTP):
         left = [pair for pair in zip(digests, transaction.recipients, strict=True) if pair[0] not in served]
         narrowed = transaction._replace(recipients=[recipient for _, recipient in left], is_narrowed=bool(served))
         replies = await self._deliver(narrowed, raw) if left else [OK]
+        if (refused := sum(not reply.ok for reply in replies)) < len(digests):
+            # The bounce will name every recipient, so its text has to say that the others have the message.
+            others = f"(refused for {refused} of {len(digests)} recipients; the others have the message)"
+            replies = [reply if reply.ok else Reply(reply.code, f"{reply.text} {others}") for reply in replies]
         if any(reply.code // 100 == 4 for reply in replies):
             now_served = [digest for (digest, _), reply in zip(left, replies, strict=False) if reply.ok]
             await write(partial(delivery.note_served, service, now_served))

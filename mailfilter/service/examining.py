@@ -28,6 +28,7 @@ class Arrival:
         self.envelope = envelope
         self.login = login
         self.has_own_hop = has_own_hop
+        self.is_behind_a_filter = False  # An earlier milter of this site may have flagged it.
         self.at = time.monotonic()
 
 
@@ -47,7 +48,11 @@ def examined(setup: Setup, arrival: Arrival, extract: Extract, accounts: Iterabl
     # Following the Received fields takes longer than judging, so it is done only where it can matter.
     is_ours = setup.directory.is_ours(extract.sender)
     has_failed = any(_is_against(result) for report in extract.authentication[:2] for result in report.results)
-    is_flagged = extract.headers.get("x-spam-flag", "")[:1] in ("Y", "y") or extract.for_rules.is_unwrapped
+    is_flagged = (
+        arrival.is_behind_a_filter
+        or extract.headers.get("x-spam-flag", "")[:1] in ("Y", "y")
+        or extract.for_rules.is_unwrapped
+    )
     if not (setup.needs_origin or has_failed or is_ours or is_flagged):
         return replace(extract, findings=Findings(mail_from)) if setup.needs_mail_from else extract
     origin = origin_of(extract.for_rules.fields.get("received", []), envelope, config.mail.trusted_networks)
@@ -92,4 +97,6 @@ def _upstream(setup: Setup, arrival: Arrival, origin: Origin) -> Upstream | None
         return upstream.by_name(arrival.raw, field)
     if arrival.has_own_hop:
         return upstream.by_position(arrival.raw, origin.hop)
+    if arrival.is_behind_a_filter:
+        return Upstream(is_spam=True)
     return upstream.by_an_earlier_milter(arrival.raw, arrival.envelope.queue_id if arrival.envelope else None)

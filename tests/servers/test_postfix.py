@@ -244,6 +244,20 @@ def test_the_flag_of_an_rspamd_that_is_set_up_as_mailcows_still_junks(rig, train
     assert trained.json("log", "-n", 1)[0]["summary"].startswith("Left marked as spam by the other filter")
 
 
+def test_a_bare_flag_stays_if_postfix_lists_a_filter_before_us(rig, trained, start_rspamd):
+    routine = 'routines { spam-header { header = "X-Spam-Flag"; value = "YES"; } }'
+    rspamd, behind = start_rspamd(f'use = ["spam-header"]; {routine}'), free_port()
+    chain = f"smtpd_milters = inet:127.0.0.1:{rspamd.port}, {{ inet:127.0.0.1:{behind}, default_action=accept }}"
+    (trained.path / "main.cf").write_text(f"{chain}\n")
+    trained.env["MAIL_CONFIG"] = str(trained.path)
+    daemon, postfix, dovecot = rig("milter", listener("milter", address=f"127.0.0.1:{behind}"), main=chain)
+    assert arrival(dovecot, send(postfix.port, message("Choir zorblax", "We rehearse on Tuesday.")))[0] == "Junk"
+    hop = b"Received: from a.example by b.example; Tue, 1 Dec 2026 10:14:00 +0000\r\n"
+    forwarded = send(postfix.port, hop + b"X-Spam-Flag: YES\r\n" + hop + arriving("friend"))
+    assert arrival(dovecot, forwarded)[0] == "INBOX"
+    assert "behind_filter" not in daemon.log
+
+
 def test_the_milter_judges_an_alias_for_the_mailbox_that_postfix_has_for_it(rig, trained):
     (table := trained.path / "virtual").write_text(
         "sales@example.org desk@example.org\ndesk@example.org ann@example.org\n"

@@ -161,7 +161,7 @@ def test_one_full_mailbox_gives_nobody_else_a_second_copy_and_the_log_says_why(h
     daemon = home.serve('domains = ["example.org"]\n' + listener("smtp", f"lmtp://127.0.0.1:{dovecot.lmtp}"))
     raw = message(body="y\n" * 2000)
     for _ in range(3):
-        with pytest.raises(smtplib.SMTPDataError, match="452"):
+        with pytest.raises(smtplib.SMTPDataError, match=r"452.*1 of 2 recipients; the others have the message"):
             send(daemon.port("smtp"), raw, STAFF[:2])
     summary = home.json("--account", STAFF[1], "log", "-n", 1)[0]["summary"]
     assert re.match(r"Not delivered: the next hop said: 452 .*Quota exceeded", summary)

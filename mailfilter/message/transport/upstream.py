@@ -12,6 +12,9 @@ from mailfilter.message.transport.findings import Upstream
 _USUAL_FIELDS = ("x-spam-status", "x-spam-flag", "x-spam", "x-spamd-result")
 _SEALED, _CHECKER = "X-Mailfilter-Upstream", "x-spam-checker-version"
 _RECEIVED = re.compile(rb"^received:", re.IGNORECASE | re.MULTILINE)
+_HOP_OR_AUTHOR = re.compile(rb"^(?:received|from):", re.IGNORECASE | re.MULTILINE)
+_FLAG = re.compile(rb"^x-spam-flag:[ \t]*yes", re.IGNORECASE | re.MULTILINE)
+_MOST_FLAGS = 10
 _WRAPPERS_HOP = re.compile(rb"Received: from localhost by [\w.-]+\s+with SpamAssassin")
 _TAGGED_BY_RSPAMD = 6  # Its default score for adding a header. X-Spamd-Result says "True" only where it rejects.
 # SpamAssassin writes "Yes, score=7.2 ...", and Rspamd that or "default: True [7.20 / 15.00]".
@@ -54,6 +57,19 @@ def by_an_earlier_milter(raw: bytes, queue_id: str | None) -> Upstream | None:
     hosts = (value.rpartition(" on ")[2].strip().lower().partition(".")[0] for value in fields.get(_CHECKER, []))
     has_run = here in hosts or any(value.strip() == queue_id for value in fields.get("x-rspamd-queue-id", []))
     return _verdict(fields.get("x-spam-flag", [])[:1]) if has_run else None
+
+
+def has_a_milters_flag(raw: bytes) -> bool:
+    """Say whether a message is flagged where a milter would do that: above every hop, or below the author's fields.
+
+    A server that has forwarded the message puts its flag between those, among the Received fields.
+    """
+    end = header_length(raw)
+    flags = [flag.start() for flag in islice(_FLAG.finditer(raw, 0, end), _MOST_FLAGS)]
+    if not flags:
+        return False
+    first_hop = _RECEIVED.search(raw, 0, end)
+    return first_hop is None or flags[0] < first_hop.start() or not _HOP_OR_AUTHOR.search(raw, flags[-1], end)
 
 
 def by_position(raw: bytes, last_own_hop: int) -> Upstream | None:
