@@ -64,11 +64,11 @@ def verdicts(account, starter, messages):
 
 
 def junked_notices(account, source, notices):
-    """Which notices are junked, each by the starter that has not seen its sender. With no source, by none."""
+    """Which notices are junked, each by the starter that has not seen its sender."""
     return [
         extract
         for extract, labels in notices
-        if verdicts(account, source and STARTERS[source, fold_of(extract.sender)], [(extract, labels)]) == "spam"
+        if verdicts(account, STARTERS[source, fold_of(extract.sender)], [(extract, labels)]) == "spam"
     ]
 
 
@@ -111,13 +111,14 @@ def curve():
             tally = defaultdict(Counter)
             for start in np.linspace(0, len(messages) - 800, 8, dtype=int):
                 if isinstance(count, int):
-                    account = taught(messages[start + 600 - count : start + 600])
+                    lessons = messages[start + 600 - count : start + 600]
                 else:
                     ham, spam = ([one for one in messages[start:][:600] if one[1].spam == side] for side in (0, 1))
-                    account = taught(random.Random(0).sample(ham + spam[-3:], len(ham + spam[-3:])))
+                    lessons = random.Random(0).sample(ham + spam[-3:], len(ham + spam[-3:]))
                 later = messages[start + 600 : start + 800]
                 for is_on, starter in enumerate((None, STARTERS.get((name, 0), STARTERS[TALK, 0]))):
-                    junked = verdicts(account, starter, later) == "spam"
+                    # The account's weights are fitted to its lessons' evidence, so those need the same starter.
+                    junked = verdicts(taught(lessons, starter), starter, later) == "spam"
                     tally[is_on].update(zip((labels.spam for _, labels in later), junked.tolist(), strict=True))
             caught = [100 * n[True, True] / (n[True, True] + n[True, False]) for n in tally.values()]
             rows.append([name, count, *caught, *(n[False, True] for n in tally.values())])
@@ -128,12 +129,11 @@ def new_kinds():
     rows = []
     for name, starts in ((NVDIMM, (0, 700, 1400)), (DRIVERDEV, (0, 1500, 3000)), (SPAMASSASSIN, (0, 2000, 4000))):
         for start, count in [*((start, 600) for start in starts), (0, len(mail(name)) - 600)]:
-            account = taught(mail(name)[start : start + count])
+            account = taught(mail(name)[start : start + count], STARTERS[name, 0])
             spam = [one for one in mail(name)[start + count :][:600] if one[1].spam]
             caught = 100 * (verdicts(account, STARTERS[name, 0], spam) == "spam").mean()
-            junked = [len(junked_notices(account, source, mail(NOTICES))) for source in (name, None)]
-            rows.append([name, f"{count} from {start}", *junked, caught])
-    table("Notices arrive", ["Trained on", "Lessons", "Junked of 136", "Without the starter", "Spam caught %"], rows)
+            rows.append([name, f"{count} from {start}", len(junked_notices(account, name, mail(NOTICES))), caught])
+    table("Notices arrive", ["Trained on", "Lessons", "Junked of 136", "Spam caught %"], rows)
 
 
 def junked_newsletter():
@@ -146,7 +146,7 @@ def junked_newsletter():
         for sender, issues in by_sender.items():
             if len(issues) >= 3:
                 others = [one for other, theirs in by_sender.items() if other != sender for one in theirs]
-                account = taught(mail(name)[:count])
+                account = taught(mail(name)[:count], STARTERS[name, 0])
                 before = len(junked_notices(account, name, others))
                 for extract, labels in issues[:3]:
                     learn(account, extract, labels)

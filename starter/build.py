@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
+from benchmarks.corpora import TUNING, WHOLE_TUNING, whole
 from mailfilter.classify.model_spec import VERSION
 from mailfilter.classify.spam import starter
 from mailfilter.classify.table import Arrays
 from mailfilter.features.authored import ID_BITS, MARKUP, authored_features
 from mailfilter.mailboxes.exports.sources import in_index
+from mailfilter.message.extract import Extract
 from mailfilter.message.reader import read
 from mailfilter.models.setup import STARTER_PATH
 from mailfilter.service.training import index_labels
@@ -30,6 +32,8 @@ SOURCES = {
     **{f"enron/{user}": (10, 0) for user in _ENRON},
 }
 WRITTEN = {"notices": (4, 0), "strangers": (15, 15)}  # the model-written examples beside this file
+# People outside a firm write formally, as advance-fee frauds do, so each of their letters counts this much.
+OUTSIDERS, _OUTSIDERS_COUNT = "outsiders", 40
 _LEAST_MESSAGES = 4  # A rarer feature is left out, so nothing of a single message is in the file.
 _LEAST_HAM = 8  # A word that so many ham have belongs to a language that the starter knows.
 _RIDGE = 1
@@ -42,19 +46,33 @@ class Example(NamedTuple):
     source: str
     sender: str
     spam: bool
+    weight: int  # what it counts
     ids: NDArray[np.uint32]
+
+
+def outsiders(corpora: Path) -> list[Extract]:
+    """Read the mail from outside Enron that the owners of four further mailboxes answered or filed."""
+    mail = (kept for name in WHOLE_TUNING if name not in TUNING for kept in whole(corpora, name))
+    wanted = (kept for kept in mail if kept.is_answered or kept.folder not in ("INBOX", "Archive", "Sent", "Trash"))
+    return [kept.extract for kept in wanted if not kept.extract.sender.endswith("enron.com")]
 
 
 def read_examples(corpora: Path) -> list[Example]:
     """Read every source."""
-    examples = []
-    for source in SOURCES:
-        for found in in_index(corpora / f"{source}.index"):
-            extract, spam = read(found.load()), index_labels(found.folders).spam
-            examples.append(Example(source, extract.sender, spam, authored_features(extract).ids))
-    written = [("notices", extract, False) for some in notices().values() for extract, _ in some]
-    written += [("strangers", *example) for example in strangers()]
-    return examples + [Example(name, one.sender, spam, authored_features(one).ids) for name, one, spam in written]
+    examples = [
+        _example(source, read(found.load()), index_labels(found.folders).spam)
+        for source in SOURCES
+        for found in in_index(corpora / f"{source}.index")
+    ]
+    examples += [_example(OUTSIDERS, extract, False) for extract in outsiders(corpora)]
+    examples += [_example("notices", extract, False) for some in notices().values() for extract, _ in some]
+    return examples + [_example("strangers", *example) for example in strangers()]
+
+
+def _example(source: str, extract: Extract, spam: bool) -> Example:
+    is_from_outside = source == OUTSIDERS or (source.startswith("enron/") and not extract.sender.endswith("enron.com"))
+    count = _OUTSIDERS_COUNT if is_from_outside else (SOURCES | WRITTEN)[source][spam]
+    return Example(source, extract.sender, spam, count, authored_features(extract).ids)
 
 
 def build(examples: Sequence[Example]) -> Arrays:
@@ -62,7 +80,7 @@ def build(examples: Sequence[Example]) -> Arrays:
     ids, has = _table(examples)
     sources = np.array([example.source for example in examples])
     is_spam = np.array([example.spam for example in examples])
-    counts = np.array([(SOURCES | WRITTEN)[example.source][example.spam] for example in examples])
+    counts = np.array([example.weight for example in examples])
     ham, spam = ((has.T @ (counts * side)).astype(np.uint32) for side in (~is_spam, is_spam))
     ratios = starter.log_ratios(ham, spam)
 
@@ -77,7 +95,7 @@ def build(examples: Sequence[Example]) -> Arrays:
         "ids": ids,
         "ham": ham,
         "spam": spam,
-        "is_in_ham": has.T @ (~is_spam & np.isin(sources, list(SOURCES))) >= _LEAST_HAM,
+        "is_in_ham": has.T @ (~is_spam & np.isin(sources, [*SOURCES, OUTSIDERS])) >= _LEAST_HAM,
         "is_in_written_ham": has.T @ (~is_spam & (sources == "strangers")) > 0,
         "weights": (fitted / np.maximum(scale, 0.01)).astype(np.float16),
         "prior": np.array(round(intercept, 2)),

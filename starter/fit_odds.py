@@ -26,7 +26,7 @@ from mailfilter.features.people import People
 from mailfilter.features.sign import Sign
 from mailfilter.models.setup import Setup
 from starter import examples
-from starter.build import build, read_examples
+from starter.build import OUTSIDERS, build, outsiders, read_examples
 
 DRIVERDEV, TALK, NOTICES, WRITTEN = "recent/driverdev", "recent/talk", "recent/notices", "strangers"
 ASSASSIN, TREC, CHINESE, SPANISH = "spamassassin/shuffled", "trec07/by-date", "chinese/shuffled", "spanish/spanish"
@@ -34,24 +34,29 @@ BECK, FARMER = "enron/beck-s", "enron/farmer-d"
 LONGEST = {TREC: 5000, ASSASSIN: 3000, BECK: 1200, FARMER: 1200}  # The rest of TREC is held out.
 # Each of two starters is built without some sources, and without half of the senders of the notices and the letters.
 LEFT_OUT = ((DRIVERDEV, TALK, BECK), ("spamassassin/by-date", FARMER))
+HALVED = (NOTICES, WRITTEN, OUTSIDERS)
 OTHER_HAM, OTHER_SPAM = ((TALK, DRIVERDEV, BECK), (ASSASSIN, FARMER)), ((DRIVERDEV, TREC), (ASSASSIN, TREC))
 # Where an account's ham and spam come from, and its starter.
 ACCOUNTS = [(DRIVERDEV, DRIVERDEV, 0), (ASSASSIN, ASSASSIN, 1), (TREC, TREC, 0), (TALK, WRITTEN, 0)] * 2
 ACCOUNTS += [(CHINESE, CHINESE, 0), (TALK, DRIVERDEV, 0), (SPANISH, DRIVERDEV, 0), (CHINESE, DRIVERDEV, 0)]
 ACCOUNTS += [(BECK, TREC, 0), (FARMER, ASSASSIN, 1)]
+# The second starter knows recent spam, as the shipped one does, and is the readier to take a formal letter for it.
+ACCOUNTS += [(TREC, TREC, 1)]
 HAM_STEPS, SPAM_STEPS = (0, 3, 10, 30, 120, 300, 500, 1000), (0, 1, 3, 6, 20, 60, 200, 600)
-ROUNDS = 6
+ROUNDS = 8
 SHORT_NOTE = 18  # words
 WITHOUT_THE_STARTER = 0.15  # the share of the trials
 UNCHECKED = 0.35  # the share of the letters that come as they would to an account that trusts no server's checks
 # The fit is to be right at the two lines that matter. At each, this is what a wrong ham costs beside a wrong spam.
-LINES = {0: 2, np.log(100): 55}
+LINES = {0: 3, np.log(100): 100}
 HIGHEST_PRIOR = -0.7  # An account that knows nothing must not doubt all of its mail.
 # Each of these sums has to stay above 0, or some mail would pass by looking more like spam.
 POSITIVE = (
-    (Input.SPAMMY, Input.SPAMMY_AFTER_MANY, Input.SPAMMY_AND_AUTHENTICATED),
-    (Input.SPAMMY, Input.SPAMMY_AFTER_MANY, Input.SPAMMY_THROUGH_A_NEW_LIST),
+    (Input.SPAMMY, Input.SPAMMY_BESIDE_THE_STARTER, Input.SPAMMY_AND_AUTHENTICATED, Input.SPAMMY_THROUGH_A_NEW_LIST),
+    (Input.SPAMMY_AFTER_MANY,),
+    (Input.HEADER_UNLIKE_HAM,),
     (Input.HAMMY, Input.HAMMY_AFTER_SOME),
+    (Input.STARTER_HAMMY, Input.STARTER_HAMMY_AND_GAINSAID),
     (Input.STARTER_SPAMMY, Input.STARTER_SPAMMY_IN_BULK),
     (Input.STARTER_SPAMMY, Input.STARTER_SPAMMY_IN_BULK, Input.STARTER_SPAMMY_AND_KNOWN),
 )
@@ -67,9 +72,7 @@ def half_of(sender):
 def starter_for(number):
     """Build one of the two starters."""
     unseen = (one for one in EXAMPLES if one.source not in LEFT_OUT[number])
-    return Starter(
-        build([one for one in unseen if one.source not in (NOTICES, WRITTEN) or half_of(one.sender) != number])
-    )
+    return Starter(build([one for one in unseen if one.source not in HALVED or half_of(one.sender) != number]))
 
 
 def shortened(extract):
@@ -77,9 +80,16 @@ def shortened(extract):
     return replace(extract, text=" ".join(extract.text.split()[:SHORT_NOTE]), links=())
 
 
+def labelled(name):
+    """A source's messages, each with whether it is spam."""
+    if name == OUTSIDERS:
+        return [(extract, False) for extract in outsiders(CORPORA)]
+    return examples.strangers() if name == WRITTEN else [(e, truth.spam) for _, e, truth in stream(CORPORA, name)]
+
+
 def prepared(name):
     """A source's ham and its spam, with their features worked out."""
-    listed = examples.strangers() if name == WRITTEN else [(e, truth.spam) for _, e, truth in stream(CORPORA, name)]
+    listed = labelled(name)
     policy, sides, chance = SETUP.policy_for("pat" if name == WRITTEN else "anyone"), ([], []), random.Random(0)
     if name == WRITTEN:  # The written letters are all of a length, and many real ones are a single sentence.
         listed = [*listed, *((shortened(extract), False) for extract, is_spam in listed[::2] if not is_spam)]
@@ -112,14 +122,14 @@ def trials(seed):
     chance, (ham_source, spam_source, number) = random.Random(seed), ACCOUNTS[seed % len(ACCOUNTS)]
 
     def mail(name, is_spam):
-        is_halved = name in (NOTICES, WRITTEN)
+        is_halved = name in HALVED
         return [one for one in MAIL[name][is_spam] if not is_halved or half_of(one.person[0]) == number]
 
     own = [mail(ham_source, False), mail(spam_source, True)]
     points = list(checkpoints(chance, len(own[0]) - 60, len(own[1]) - 40)) or [(0, 0)]
     own = [side[chance.randrange(len(side) - most - 35) :] for side, most in zip(own, points[-1], strict=True)]
     unlike = [(NOTICES, False, 0.35), (WRITTEN, False, 0.3), (chance.choice(OTHER_HAM[number]), False, 0.2)]
-    unlike += [(WRITTEN, True, 0.35), (chance.choice(OTHER_SPAM[number]), True, 0.5)]
+    unlike += [(OUTSIDERS, False, 0.3), (WRITTEN, True, 0.35), (chance.choice(OTHER_SPAM[number]), True, 0.5)]
     models, taught, rows = Models(SETUP.spec_for("pat")), (0, 0), []
     models.bayes.counts.spread()
     for point in points:
@@ -158,7 +168,7 @@ def fitted(rows):
 if __name__ == "__main__":
     CORPORA = arguments(__doc__).corpora
     EXAMPLES = read_examples(CORPORA)
-    names = sorted({name for account in ACCOUNTS for name in account[:2]} | {NOTICES})
+    names = sorted({name for account in ACCOUNTS for name in account[:2]} | {NOTICES, OUTSIDERS})
     with Pool() as pool:
         STARTERS, MAIL = pool.map(starter_for, (0, 1)), dict(zip(names, pool.map(prepared, names, 1), strict=True))
     with Pool() as pool:

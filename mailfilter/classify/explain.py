@@ -20,7 +20,7 @@ from mailfilter.values import FolderScore, Push
 from mailfilter.wording import Reason, Term
 
 # These shift the starter's score as a whole, so they are shown as a part of its prior.
-_OF_THE_LANGUAGE = (evidence.Input.ENGLISH, evidence.Input.OTHER_LANGUAGE)
+_OF_THE_LANGUAGE = (evidence.Input.ENGLISH, evidence.Input.ENGLISH_IN_BULK, evidence.Input.OTHER_LANGUAGE)
 
 
 def pushes(message: Featurized, odds: Odds, context: Context) -> tuple[Push, ...]:

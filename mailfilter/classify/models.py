@@ -269,9 +269,8 @@ class Models:
         label_noise = 0.0
         # Only what agrees with where we put the message can be a mistake of ours that was overlooked.
         if lesson.inferred and score is not None and lesson.spam == was_junked:
-            label_noise = calibration.label_noise(
-                self.weights(start.sign_log_odds).log_odds(inputs, signs), lesson.spam
-            )
+            log_odds = self.weights(start.sign_log_odds).log_odds(inputs, signs)
+            label_noise = calibration.label_noise(log_odds, lesson.spam, self.bayes.lessons)
         unsubscribes, generality = self._as_unsubscribing(lesson, message.source, standing)
         strength = lesson.strength * generality * max(1 - 2 * label_noise, 0)
         view_weights = self.bayes.weights(facts.views or [0] * len(VIEWS), lesson.spam, strength)

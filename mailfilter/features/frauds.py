@@ -38,7 +38,8 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
     signs |= Sign.NO_TEXT if _is_only_a_picture(extract) else NO_SIGNS
     if len(extract.text) > _SHORT_TEXT:
         return signs
-    if not extract.links or not set(extract.recipients) & set(addresses):
+    is_for_someone_else = bool(addresses) and set(addresses).isdisjoint(extract.recipients)
+    if not extract.links or is_for_someone_else:
         signs |= Sign.CALL_BACK if marks["call"] and marks["dispute"] and marks["charge"] else NO_SIGNS
     foreign = _foreign_links(extract, domains)
     is_bulk = "list-unsubscribe" in extract.headers and extract.mailing_list == ""

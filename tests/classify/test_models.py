@@ -10,7 +10,7 @@ from mailfilter.classify.folders.postings import Postings
 from mailfilter.classify.folders.thresholds import Record, floor_for, threshold_for
 from mailfilter.classify.lesson import Lesson
 from mailfilter.classify.spam import bayes, views
-from mailfilter.classify.spam.calibration import Calibration
+from mailfilter.classify.spam.calibration import Calibration, label_noise
 from mailfilter.classify.spam.counts import FEATURES, Counts
 from mailfilter.classify.spam.evidence import SHIPPED, Facts, inputs_of
 from mailfilter.classify.spam.views import Scores
@@ -77,6 +77,19 @@ def evidence(score):
     return inputs_of(Facts(score, bayes.Novelty(0, 0, 0, 0), ham=1000, spam=1000, ham_of_its_kind=1000))
 
 
+def test_mail_that_is_left_in_the_inbox_is_doubted_more_where_nearly_all_mail_is_spam():
+    assert label_noise(0, False, (500, 0)) == label_noise(0, False, (100, 300)) == pytest.approx(0.2)
+    assert label_noise(0, False, (3, 300)) > 0.8
+
+
+def test_a_few_rescues_of_spammy_mail_do_not_turn_the_lessons_score_around():
+    calibration = Calibration()
+    for place in range(3):
+        calibration.add(Lesson(place, "", False, (), training_order=place), evidence(1), 0, 0, mistake=True)
+    weights = calibration.weights({})
+    assert weights.log_odds(evidence(4), NO_SIGNS) > weights.log_odds(evidence(1), NO_SIGNS)
+
+
 def test_calibration_finds_the_true_odds():
     chance, calibration = np.random.default_rng(0), Calibration()
     for place, score in enumerate(chance.normal(0, 2, 4000)):
@@ -85,7 +98,7 @@ def test_calibration_finds_the_true_odds():
         lesson = Lesson(place, "", is_spam, (), training_order=place)
         calibration.add(lesson, evidence(score), int(Sign.REPLY_TO) * has_sign, 0, mistake=False)
     weights = calibration.weights({Sign.REPLY_TO: 0.5})
-    assert [weights.log_odds(evidence(score), NO_SIGNS) for score in (-2, 0, 2)] == pytest.approx([-4, -1, 2], abs=0.4)
+    assert [weights.log_odds(evidence(score), NO_SIGNS) for score in (-2, 1, 2)] == pytest.approx([-4, 0.5, 2], abs=0.4)
     assert weights.signs[Sign.REPLY_TO] == pytest.approx(2, abs=0.3)
     for place in range(4000):
         calibration.remove(place)

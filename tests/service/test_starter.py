@@ -11,6 +11,7 @@ from mailfilter.classify.model_spec import VERSION
 from mailfilter.classify.spam.starter import Starter
 from mailfilter.config.schema import Account, Config, Spam
 from mailfilter.features.authored import authored_features
+from mailfilter.features.sign import Sign
 from mailfilter.message.reader import read
 from mailfilter.models.setup import STARTER_PATH, shipped_starter
 from mailfilter.reports.explaining import explain
@@ -46,10 +47,28 @@ def test_the_starter_is_small_and_built_with_todays_features():
     assert STARTER_PATH.stat().st_size < 3_000_000
 
 
+def test_a_strangers_formal_letter_is_not_junked_on_the_first_day():
+    letter = (
+        "Dear Sir, I am a graduate of the national university and I am writing to ask about a position in your firm."
+        " Kindly find my resume and my contact details below. I would be very grateful for your assistance, and I hope"
+        " to hear from you soon. Thank you for your time and consideration. Yours sincerely, Adaeze Obi"
+    )
+    assert decide(untaught(), "My resume", letter).verdict != "spam"
+
+
+def test_an_order_with_a_link_is_no_call_back_fraud_where_the_users_address_is_not_known():
+    order = "Your card has been charged $40. If you did not authorize this order, call 1-800-555-0142 to cancel."
+    found = [
+        judge(untaught(), read(message("Your order", order + link))).judgement.odds.signs
+        for link in ("", " See https://shop.example/orders")
+    ]
+    assert [Sign.CALL_BACK in signs for signs in found] == [True, False]
+
+
 def test_the_build_repeats_itself_and_keeps_nothing_of_a_single_message():
     def example(number, spam, text):
         ids = authored_features(read(message("News", f"{text} {'xyz'[number % 3] * (number + 3)}"))).ids
-        return Example("recent/nvdimm", "", spam, ids)
+        return Example("recent/nvdimm", "", spam, 10, ids)
 
     examples = [example(n, n % 2 == 0, "cheap pills" if n % 2 == 0 else "choir rehearsal") for n in range(10)]
     first, second = build(examples), build(examples)

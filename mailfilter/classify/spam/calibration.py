@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mailfilter.classify import logistic
 from mailfilter.classify.lesson import UNNOTICED, Lesson
-from mailfilter.classify.spam.evidence import SHIPPED
+from mailfilter.classify.spam.evidence import OF_THE_LESSONS, SHIPPED, Input
 from mailfilter.classify.table import Arrays, Table
 from mailfilter.features.sign import Sign
 
@@ -21,12 +21,16 @@ HALF_LIFE = 1500  # lessons
 # These say how firmly the weights are held at their starts. Less catches more of an account's usual spam, and junks
 # more good mail of a kind that it has never had.
 _RIDGE, _SIGN_RIDGE = 1.5, 1.0
+# The lessons' score enters through eight inputs. If each were as free as the others, a few wrong or odd lessons could
+# turn that score upside down.
+_SCORE_RIDGE = 5.0
+_RIDGES = [_SCORE_RIDGE if name in OF_THE_LESSONS and name is not Input.SPAMMY else _RIDGE for name in Input]
 _MOST_UNEVEN = 4  # times as many lessons of one class; an empty Junk says little of how much spam comes
 _EVERY_LESSON_UP_TO, _REFIT_EVERY = 200, 20  # lessons; after the first, one more changes the weights too little
 _RECENCY = 0.5 ** (np.arange(WINDOW)[::-1] / HALF_LIFE)
 _LATELY = 20  # lessons that say whether the user teaches only our mistakes
 _SELDOM_RIGHT = 0.4  # Below this share of confirmations, the record is taken as such a selection.
-_JUNKED_HAM_WEIGHT = 8
+_JUNKED_HAM_WEIGHT = 3
 
 
 class Weights(NamedTuple):
@@ -100,7 +104,7 @@ class Calibration:
         inputs = np.concatenate((self._rows["inputs"][recent].T, bits[:, None] & self._rows["signs"][recent] != 0))
         weight = strength * _RECENCY[WINDOW - len(recent) :] * _against_selection(mistake, spam)
         fitted = np.array([*SHIPPED, *sign_log_odds.values()])
-        ridge = np.repeat((_RIDGE, _SIGN_RIDGE), (len(SHIPPED), len(bits)))
+        ridge = np.array(_RIDGES + [_SIGN_RIDGE] * len(bits))
         if (used := inputs.any(axis=1)).any():
             evened = _evened(weight, spam)
             fitted[used] = logistic.fit(inputs[used].astype(float), spam, evened, fitted[used], ridge[used])
@@ -128,8 +132,13 @@ def _against_selection(mistake: Floats, spam: Floats) -> Floats:
     return np.where(mistake > 0, weight_of_mistake, 1)
 
 
-def label_noise(log_odds: float, spam: bool) -> float:
-    """Return the probability that an inferred label is a mistake that went unnoticed, by Bayes' rule."""
+def label_noise(log_odds: float, spam: bool, lessons: Sequence[int]) -> float:
+    """Return the probability that an inferred label is a mistake that went unnoticed, by Bayes' rule.
+
+    `lessons` are the numbers of ham and of spam. The odds are fitted as if spam were at most `_MOST_UNEVEN` times as
+    common as ham. Where it is commoner, more of what is left in the inbox is spam than they say.
+    """
+    log_odds += max(math.log((lessons[1] + 1) / (lessons[0] + 1) / _MOST_UNEVEN), 0)
     log_odds_against = -log_odds if spam else log_odds
     odds_against = UNNOTICED * math.exp(max(-30, min(30, log_odds_against)))
     return odds_against / (1 + odds_against)

@@ -18,6 +18,7 @@ _A_FEW, _SOME, _MANY = 3, 30, 100
 _SHORT_NOTE = 200  # bytes of text, likewise
 _STARTER_FADES = (600, 1200)  # lessons of each class; after these it adds nothing, and so costs no time
 _SOFTENING = 6  # Past about this, the starter's score grows only as its logarithm.
+_LIFTED_UP_TO = 2  # Below about this, the lessons' score counts as its square root, and above it in proportion.
 
 
 class Input(Enum):
@@ -26,18 +27,22 @@ class Input(Enum):
     PRIOR = "where the odds start"
     SPAMMY = "the lessons' score towards spam, as far as they know such mail"
     SPAMMY_OF_A_KNOWN_KIND = "the same, where good mail of its kind is known"
-    SPAMMY_AFTER_MANY = "the same, after many lessons"
     SPAMMY_AND_AUTHENTICATED = "the same, for an authenticated stranger"
     SPAMMY_THROUGH_A_NEW_LIST = "the same, through a list of which little good mail is known"
+    SPAMMY_BESIDE_THE_STARTER = "the same, where the starter has judged those words too"
+    SPAMMY_AFTER_MANY = "that score even for new words, after many lessons of spam and of good mail of its kind"
     HAMMY = "the lessons' score towards ham"
     HAMMY_AFTER_SOME = "the same, once some ham is known"
     STARTER_SPAMMY = "the starter's score towards spam"
     STARTER_SPAMMY_IN_BULK = "the same, for a newsletter, a receipt or a notification"
     STARTER_SPAMMY_AND_KNOWN = "the same, for a sender that you know"
     STARTER_HAMMY = "the starter's score towards ham"
+    STARTER_HAMMY_AND_UNLIKE = "the same, for a stranger's text that is unlike your good mail"
+    STARTER_HAMMY_AND_GAINSAID = "the same, where the lessons say spam"
     STARTER_ELSEWHERE = "the starter's score in a language other than English"
     ENGLISH = "there is much text in a language that the starter knows well"
-    OTHER_LANGUAGE = "the same, in a language that it knows a little"
+    ENGLISH_IN_BULK = "the same, for a newsletter, a receipt or a notification, in that language"
+    OTHER_LANGUAGE = "there is much text in a language that it knows a little"
     UNLIKE_HAM = "its text is unlike your good mail"
     UNLIKE_HAM_AND_AUTHENTICATED = "an authenticated stranger's good mail often is"
     HEADER_UNLIKE_HAM = "its header is unlike your good mail's, as a stranger's usually is"
@@ -48,12 +53,12 @@ class Input(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and every message fills dictionaries with these.
 
 
-OF_THE_LESSONS = tuple(Input)[1:8]
-OF_THE_STARTER = tuple(Input)[8:13]
+OF_THE_LESSONS = tuple(Input)[1:9]
+OF_THE_STARTER = tuple(Input)[9:16]
 # The weights that every account starts from, in the order of `Input`. starter/fit_odds.py fits them.
 SHIPPED = (
-    -0.7, 4.7, 1.0, -2.42, -2.28, -2.28, 3.71, -2.99, 3.3, -3.3, 0.0, 1.21,
-    1.99, 3.69, 2.33, 6.03, -3.36, 0.08, -1.29, -5.86, -2.28,
+    -0.7, 3.62, 2.32, -1.72, -0.85, -1.05, 0.03, 4.47, -3.92, 2.72, -2.72, 0.0, 1.01,
+    2.07, -0.36, 1.73, 3.5, -2.11, 1.71, 3.77, -2.44, 0.0, -2.92, -5.96, -1.16,
 )  # fmt: skip
 
 
@@ -86,29 +91,37 @@ def inputs_of(facts: Facts) -> list[float]:
     novelty, score = facts.novelty, facts.score or 0
     is_stranger, is_authenticated_stranger = not facts.is_known, facts.is_authenticated and not facts.is_known
     is_own_wording = not facts.is_forged  # A forger copies good mail, so its looking good is no evidence.
-    spammy = max(score, 0) * (1 - novelty.header) * (1 - novelty.body) * _having(facts.spam, _A_FEW)
+    familiarity = (1 - novelty.header) * (1 - novelty.body)
+    spammy = _lifted(max(score, 0) * familiarity * _having(facts.spam, _A_FEW))
+    of_its_list = 1 if facts.ham_of_its_list is None else _having(facts.ham_of_its_list, _A_FEW)
     hammy = min(score, 0) * is_own_wording
     opinion, share = facts.starter or Opinion(0, 0, 0), starter_share(facts.ham, facts.spam)
     english, other = share * opinion.by_real_mail, share * opinion.by_written_mail
     length = _having(facts.length**2, _SHORT_NOTE**2)  # A short note says little against itself.
     by_starter = _SOFTENING * math.asinh(opinion.score / _SOFTENING)
-    starter_spammy = max(by_starter, 0) * english * length
+    # In a text that is only partly English, the starter has met the other words mostly in spam.
+    starter_spammy = max(by_starter, 0) * english * opinion.by_real_mail**2 * length
+    starter_hammy = min(by_starter, 0) * english * is_own_wording
     unlike = novelty.body_to_ham * _having(facts.ham, _MANY) * is_stranger * (not facts.is_bulk) * length
     values = [
         1,
         spammy,
         spammy * _having(facts.ham_of_its_kind, _SOME),
-        spammy * _having(facts.ham, _MANY) * _having(facts.spam, _MANY),
         spammy * is_authenticated_stranger,
-        0 if facts.ham_of_its_list is None else spammy * (1 - _having(facts.ham_of_its_list, _A_FEW)),
+        spammy * (1 - of_its_list),
+        spammy * english,
+        max(score, 0) * _having(facts.ham_of_its_kind, _MANY) * _having(facts.spam, _MANY) * of_its_list,
         hammy,
         hammy * _having(facts.ham, _SOME),
         starter_spammy,
         starter_spammy * facts.is_bulk,
         starter_spammy * facts.is_known,
-        min(by_starter, 0) * english * is_own_wording,
+        starter_hammy,
+        starter_hammy * unlike,
+        starter_hammy * min(spammy, 1),
         by_starter * other * is_own_wording,
         english * length,
+        english * length * facts.is_bulk,
         other * length * is_own_wording,
         unlike,
         unlike * is_authenticated_stranger,
@@ -118,6 +131,11 @@ def inputs_of(facts: Facts) -> list[float]:
         facts.is_bulk * is_own_wording,
     ]
     return list(map(float, values))
+
+
+def _lifted(score: float) -> float:
+    """Return a score with its low values raised. Good mail seldom scores above 0 at all, so a little says much."""
+    return math.sqrt(score * (1 + score / _LIFTED_UP_TO))
 
 
 def _having(count: int, half_way: int) -> float:
