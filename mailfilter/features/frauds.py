@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -57,15 +57,16 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
 
 def firms_name(extract: Extract) -> str:
     """Return the sender's name without the words that any firm might add, such as "Support"."""
-    return " ".join(word for word in _words_of_name(extract) if word not in _brands().generic)
+    return " ".join(word for word in _words_of(extract.sender_name) if word not in _brands().generic)
 
 
-def _words_of_name(extract: Extract) -> list[str]:
-    return [word for word in plain_text(undisguise(extract.sender_name)[0]).decode().split() if not word.isdecimal()]
+@lru_cache(maxsize=256)  # Three signs and traits ask for each message's.
+def _words_of(name: str) -> tuple[str, ...]:
+    return tuple(word for word in plain_text(undisguise(name)[0]).decode().split() if not word.isdecimal())
 
 
 def _borrows_a_brand(extract: Extract) -> bool:
-    brands, name = _brands(), f" {' '.join(_words_of_name(extract))} "
+    brands, name = _brands(), f" {' '.join(_words_of(extract.sender_name))} "
     if brands.words.isdisjoint(name.split()):
         return False
     named = [brand for brand in brands.domains if f" {brand} " in name]

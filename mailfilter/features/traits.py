@@ -59,7 +59,10 @@ def length_of(extract: Extract) -> int:
 def _script(text: str) -> int:
     if text.isascii():
         return LATIN
-    counts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in text if letter.isalpha())
+    counts = Counter[str]()
+    for letter, times in Counter(text).items():
+        if letter.isalpha():
+            counts[unicodedata.name(letter, "").partition(" ")[0]] += times
     counts["CJK"] *= 3  # One such character stands for several letters.
     script, count = counts.most_common(1)[0]
     if script == "LATIN" or not count:

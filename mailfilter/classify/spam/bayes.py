@@ -150,7 +150,9 @@ class Bayes:
             pairs = self._pairs_of(features)[:body_end]
             seen = _classes_in(pairs | prior.pairs[:body_end] if prior else pairs)
         views = ((0, header_end), (header_end, body_end))
-        return Novelty(*[1 - np.count_nonzero(had[a:b]) / max(b - a, 1) for had in (seen, seen & 1) for a, b in views])
+        # Sums of numpy's own numbers are several times slower, so the counts are made Python's.
+        known = [int(np.count_nonzero(had[a:b])) / max(b - a, 1) for had in (seen, seen & 1) for a, b in views]
+        return Novelty(*[1 - share for share in known])
 
     def _pairs_of(self, features: Features) -> Pairs:
         """Return a message's counts. They are kept for the next call, since its score and its novelty need them."""

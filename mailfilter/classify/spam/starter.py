@@ -46,7 +46,7 @@ class Starter:
     def opinion(self, message: Authored) -> Opinion:
         """Score a message. Its language goes by the words that have counts, so made-up filler changes nothing."""
         rows = self._rows(message.words)
-        shares = (np.count_nonzero(known.take(rows)) / max(len(rows), _FEWEST_WORDS) for known in self._in_ham)
+        shares = (int(np.count_nonzero(known.take(rows))) / max(len(rows), _FEWEST_WORDS) for known in self._in_ham)
         real, any_ham = (min(max((share - _UNKNOWN) / (_KNOWN - _UNKNOWN), 0), 1) for share in shares)
         return Opinion(self.prior + float(self.terms(message)[1].sum()), real, any_ham - real)
 
