@@ -92,7 +92,7 @@ def _print_odds(explanation: Explanation) -> None:
                 f"{sum(push.log_odds for push in pushing[_SHOWN:]):+6.2f}  {len(pushing) - _SHOWN} fainter ones"
             )
         _section(title, lines)
-    _section("Signals", [f"{log_odds:+6.2f}  {name}" for name, log_odds in signals.items()])
+    _section("Signals", [f"{log_odds:+6.2f}  {name}" for name, log_odds in signals.items() if round(log_odds, 2)])
 
 
 def _print_folders(explanation: Explanation) -> None:

@@ -43,11 +43,16 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
         signs |= Sign.CALL_BACK if marks["call"] and marks["dispute"] and marks["charge"] else NO_SIGNS
     foreign = _foreign_links(extract, domains)
     is_bulk = "list-unsubscribe" in extract.headers and extract.mailing_list == ""
-    if is_bulk or not (foreign or extract.dangers):
+    if is_bulk:
         return signs
-    users = addresses or extract.recipients[:1]
     name = extract.sender_name.lower()
-    if marks["host_name"] or any(domain in name for domain in domains) or (marks["mailbox"] and marks["demand"]):
+    bears_our_domain = any(domain in name for domain in domains)
+    if not (foreign or extract.dangers):
+        # A provider's own notices link to their sender too, but they do not go by the name of the user's domain.
+        poses = bears_our_domain and extract.links and domain_of(extract.sender) not in domains
+        return signs | Sign.MAIL_HOST if poses and marks["mailbox"] and marks["demand"] else signs
+    users = addresses or extract.recipients[:1]
+    if marks["host_name"] or bears_our_domain or (marks["mailbox"] and marks["demand"]):
         signs |= Sign.MAIL_HOST
     elif foreign and marks["demand"] and len(foreign) == len(extract.links):
         signs |= Sign.FOREIGN_LINK

@@ -63,7 +63,7 @@ async def _judged(connection: Connection, message: Message) -> bytes:
     accounts = [context.account_for(address, connection.listener) for address in envelope.recipients]
     arrival = Arrival(message.raw, envelope, login=message.login, has_own_hop=False)
     if upstream.has_a_milters_flag(message.raw) and not upstream.by_an_earlier_milter(message.raw, envelope.queue_id):
-        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.port_or_path)
+        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.address)
     if context.is_outbound(arrival, connection.listener) or not any(accounts):
         return answer(message, [], False, headers.NOT_OURS.renamed)
     if not message.complete:

@@ -27,10 +27,10 @@ class Connection:
         self._writer = writer
 
     @property
-    def port_or_path(self) -> str:
+    def address(self) -> str:
         """Where the client has reached us. The config does not know that of a socket from systemd."""
         name = self._writer.get_extra_info("sockname")
-        return str(name[1] if isinstance(name, tuple) else name)
+        return f"{name[0]}:{name[1]}" if isinstance(name, tuple) else str(name)
 
     async def receive(self, timeout: float = 0) -> bytes:
         """Return the next bytes, or none at the end. `timeout` can lengthen the idle limit."""

@@ -106,9 +106,11 @@ def reasons(explanation: Explanation) -> list[str]:
     signals = [push for push in towards if push.kind == "signal" and abs(push.log_odds) >= _TELLING]
     found += list(_signal_lines(signals, is_suspect))[:_SIGNALS]
     side = "spam" if is_suspect else "good mail"
-    for prefix, whose in (("", f"your {side}"), ("starter: ", f"other people's {side}")):
-        if words := list(dict.fromkeys(push.text for push in towards if _is_a_word(push, prefix)))[:_WORDS]:
-            return [*found, f"Words that are usual in {whose}: {', '.join(f'“{word}”' for word in words)}."]
+    sources = {f"your {side}": "", f"other people's {side}": "starter: "}
+    words = {whose: [push for push in towards if _is_a_word(push, prefix)] for whose, prefix in sources.items()}
+    whose = max(words, key=lambda whose: sum(abs(push.log_odds) for push in words[whose]))
+    if telling := list(dict.fromkeys(push.text for push in words[whose]))[:_WORDS]:
+        found.append(f"Words that are usual in {whose}: {', '.join(f'“{word}”' for word in telling)}.")
     return found
 
 

@@ -2,8 +2,11 @@ import re
 
 import pytest
 
+from mailfilter.config.schema import Config
 from mailfilter.message.reader import read
 from mailfilter.service.scanning import judge
+from mailfilter.service.service import Service
+from mailfilter.service.training import train
 from tests.support.mail import SAMPLE, arriving
 from tests.support.programs import REPOSITORY
 from tests.support.walkthrough import Walkthrough
@@ -16,9 +19,11 @@ def test_the_commands_print_what_the_page_shows(home):
     assert page.steps == []
 
 
-def test_the_worked_verdict_has_the_figures_of_the_code(ann):
+def test_the_worked_verdict_has_the_figures_of_the_code():
+    account = Service.in_memory(Config()).account()
+    train(account, [str(SAMPLE)])
     section = (REPOSITORY / "docs/methods.md").read_text().partition("### One verdict")[2].partition("###")[0]
-    odds = judge(ann, read(arriving("phish"))).judgement.odds
+    odds = judge(account, read(arriving("phish"))).judgement.odds
     scores = odds.prior, odds.learned, odds.by_starter
     others = sum(odds.terms.values()) - sum(scores)
     terms = *scores, others, sum(odds.by_sign.values()), sum(odds.stated.values()), odds.total

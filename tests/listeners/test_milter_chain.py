@@ -11,13 +11,17 @@ FLAG, HOP, AUTHOR = b"x-spam-flag: Yes\n", b"Received: from a by b\n", b"From: a
 @pytest.mark.parametrize(
     ("listed", "ours", "expected"),
     [
-        ("inet:127.0.0.1:10026", "10026", False),
-        ("inet:localhost:8891, unix:opendmarc/opendmarc.sock inet:127.0.0.1:10026", "10026", False),
-        ("inet:127.0.0.1:10026 inet:localhost:11332", "10026", False),
-        ("inet:[::1]:11332, { inet:127.0.0.1:10026, default_action=accept }", "10026", True),
+        ("inet:127.0.0.1:10026", "127.0.0.1:10026", False),
+        ("inet:localhost:8891, unix:opendmarc/opendmarc.sock inet:127.0.0.1:10026", "127.0.0.1:10026", False),
+        ("inet:127.0.0.1:10026 inet:localhost:11332", "127.0.0.1:10026", False),
+        ("inet:[::1]:11332, { inet:127.0.0.1:10026, default_action=accept }", "127.0.0.1:10026", True),
         ("unix:amavis/milter.sock,unix:mailfilter/in.sock", "/var/spool/postfix/mailfilter/in.sock", True),
-        ("inet:localhost:11332", "10026", None),
-        ("", "10026", None),
+        ("unix:rspamd/milter.sock, unix:mf/milter.sock", "/var/spool/postfix/mf/milter.sock", True),
+        ("unix:mf/milter.sock, unix:rspamd/milter.sock", "/var/spool/postfix/mf/milter.sock", False),
+        ("inet:rspamd:10026, inet:localhost:10026", "127.0.0.1:10026", True),
+        ("unix:clamav/clamav-milter.ctl inet:localhost:10026", "127.0.0.1:10026", False),
+        ("inet:localhost:11332", "127.0.0.1:10026", None),
+        ("", "127.0.0.1:10026", None),
     ],
 )
 def test_a_filter_before_us_is_found_in_postfixs_list(listed, ours, expected):

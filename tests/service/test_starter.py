@@ -65,6 +65,14 @@ def test_an_order_with_a_link_is_no_call_back_fraud_where_the_users_address_is_n
     assert [Sign.CALL_BACK in signs for signs in found] == [True, False]
 
 
+@pytest.mark.parametrize(("name", "is_posing"), [("example.org Support", True), ("Mail Upgrade", False)])
+def test_a_stranger_with_our_domains_name_poses_as_our_host_though_it_links_to_itself(name, is_posing):
+    account = Service.in_memory(Config(accounts={"ann": Account(addresses=("ann@example.org",))})).account("ann")
+    text = "Your password expires today. Sign in or your mailbox will be suspended: https://login.upgrade.example/"
+    raw = f"From: {name} <admin@upgrade.example>\nTo: ann@example.org\nSubject: Password expires today\n\n{text}\n"
+    assert (Sign.MAIL_HOST in judge(account, read(raw.encode())).judgement.odds.signs) is is_posing
+
+
 def test_the_build_repeats_itself_and_keeps_nothing_of_a_single_message():
     def example(number, spam, text):
         ids = authored_features(read(message("News", f"{text} {'xyz'[number % 3] * (number + 3)}"))).ids

@@ -18,7 +18,7 @@ _A_FEW, _SOME, _MANY = 3, 30, 100
 _SHORT_NOTE = 200  # bytes of text, likewise
 _STARTER_FADES = (600, 1200)  # lessons of each class; after these it adds nothing, and so costs no time
 _SOFTENING = 6  # Past about this, the starter's score grows only as its logarithm.
-_LIFTED_UP_TO = 2  # Below about this, the lessons' score counts as its square root, and above it in proportion.
+_RAISED_UP_TO = 2  # A score of the lessons below this is raised, and one above it lowered by up to three tenths.
 
 
 class Input(Enum):
@@ -46,7 +46,7 @@ class Input(Enum):
     UNLIKE_HAM = "its text is unlike your good mail"
     UNLIKE_HAM_AND_AUTHENTICATED = "an authenticated stranger's good mail often is"
     HEADER_UNLIKE_HAM = "its header is unlike your good mail's, as a stranger's usually is"
-    WELL_TAUGHT = "both spam and good mail are known"
+    WELL_TAUGHT = "with lessons of both spam and good mail, the odds start lower"
     KNOWN_SENDER = "you know the sender"
     BULK = "it is a newsletter, a receipt or a notification"
 
@@ -92,7 +92,7 @@ def inputs_of(facts: Facts) -> list[float]:
     is_stranger, is_authenticated_stranger = not facts.is_known, facts.is_authenticated and not facts.is_known
     is_own_wording = not facts.is_forged  # A forger copies good mail, so its looking good is no evidence.
     familiarity = (1 - novelty.header) * (1 - novelty.body)
-    spammy = _lifted(max(score, 0) * familiarity * _having(facts.spam, _A_FEW))
+    spammy = _reshaped(max(score, 0) * familiarity * _having(facts.spam, _A_FEW))
     of_its_list = 1 if facts.ham_of_its_list is None else _having(facts.ham_of_its_list, _A_FEW)
     hammy = min(score, 0) * is_own_wording
     opinion, share = facts.starter or Opinion(0, 0, 0), starter_share(facts.ham, facts.spam)
@@ -133,9 +133,9 @@ def inputs_of(facts: Facts) -> list[float]:
     return list(map(float, values))
 
 
-def _lifted(score: float) -> float:
+def _reshaped(score: float) -> float:
     """Return a score with its low values raised. Good mail seldom scores above 0 at all, so a little says much."""
-    return math.sqrt(score * (1 + score / _LIFTED_UP_TO))
+    return math.sqrt(score * (1 + score / _RAISED_UP_TO))
 
 
 def _having(count: int, half_way: int) -> float:

@@ -62,7 +62,7 @@ def by_an_earlier_milter(raw: bytes, queue_id: str | None) -> Upstream | None:
 def has_a_milters_flag(raw: bytes) -> bool:
     """Say whether a message is flagged where a milter would do that: above every hop, or below the author's fields.
 
-    A server that has forwarded the message puts its flag between those, among the Received fields.
+    A server that has forwarded the message usually puts its flag between those, among the Received fields.
     """
     end = header_length(raw)
     flags = [flag.start() for flag in islice(_FLAG.finditer(raw, 0, end), _MOST_FLAGS)]
