@@ -79,6 +79,7 @@ def _print_odds(explanation: Explanation) -> None:
     pushes = [push for push in explanation.pushes if push.kind != "signal"]
     signals = dict.fromkeys(explanation.signals, 0.0)
     signals |= {push.text: push.log_odds for push in explanation.pushes if push.kind == "signal"}
+    signals = {name: term for name, term in signals.items() if round(term, 2) or name in explanation.signals}
     say()
     say(
         f"The log odds start at {explanation.prior:+.2f}, and what follows brings them to"
@@ -92,7 +93,7 @@ def _print_odds(explanation: Explanation) -> None:
                 f"{sum(push.log_odds for push in pushing[_SHOWN:]):+6.2f}  {len(pushing) - _SHOWN} fainter ones"
             )
         _section(title, lines)
-    _section("Signals", [f"{log_odds:+6.2f}  {name}" for name, log_odds in signals.items() if round(log_odds, 2)])
+    _section("Signals", [f"{log_odds:+6.2f}  {name}" for name, log_odds in signals.items()])
 
 
 def _print_folders(explanation: Explanation) -> None:
