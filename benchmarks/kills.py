@@ -28,7 +28,7 @@ from mailfilter.mailboxes import maildir_store
 from mailfilter.message.reader import read
 from mailfilter.service.service import Service
 from tests.support.dialogue import listener, send
-from tests.support.mail import GTUBE, eventually, message
+from tests.support.mail import GTUBE, message
 from tests.support.programs import MAILFILTER, REPOSITORY, Home, free_port
 from tests.support.proxy import Wire
 from tests.support.servers import PASSWORD, Dovecot
@@ -224,10 +224,13 @@ class Life:
         self.kill_command("restore", ["restore", "--yes", backup], has_the_ledger_open, 0.15)
 
     def check(self):
-        """Give the watcher time to finish, and count what is wrong then."""
-        with suppress(AssertionError):
-            eventually(lambda: not self.faults(), 60)
-        faults = self.faults()
+        """Give the watcher time to finish, and count what is still wrong then.
+
+        Under mbsync a message is in two folders in mid-move, and a move may begin just after a clean look.
+        """
+        deadline = time.monotonic() + 60
+        while (faults := self.faults()) and time.monotonic() < deadline:
+            time.sleep(0.1)
         for fault in faults:
             print(fault, flush=True)
         self.counts["faults"] += len(faults)
