@@ -53,10 +53,8 @@ def words(data: bytes, stem: int = 0) -> Words:
 
 def distinct(ids: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Return the distinct numbers, ascending. This is several times faster than np.unique."""
-    ids = ids.copy()
-    ids.sort()
-    is_first = np.empty(len(ids), bool)
-    is_first[:1] = True
+    ids = np.sort(ids)
+    is_first = np.ones(len(ids), bool)
     np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
     return ids.compress(is_first)
 

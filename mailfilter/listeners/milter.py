@@ -62,12 +62,12 @@ async def _judged(connection: Connection, message: Message) -> bytes:
     envelope = replace(envelope, recipients=await context.aliases.expanded(envelope.recipients))
     accounts = [context.account_for(address, connection.listener) for address in envelope.recipients]
     arrival = Arrival(message.raw, envelope, login=message.login, has_own_hop=False)
-    if upstream.has_a_milters_flag(message.raw) and not upstream.by_an_earlier_milter(message.raw, envelope.queue_id):
-        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.address)
     if context.is_outbound(arrival, connection.listener) or not any(accounts):
         return answer(message, [], False, headers.NOT_OURS.renamed)
     if not message.complete:
         return answer(message, Outcome(None, "too-many-recipients").fields(), reject=False)
+    if upstream.has_a_milters_flag(message.raw) and not upstream.by_an_earlier_milter(message.raw, envelope.queue_id):
+        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.address)
     # The mail server has accepted each recipient, so each may have an account.
     outcome, scanned = await context.judge_for_all(arrival, accounts, VIA_MILTER)
     if outcome.reject:
