@@ -66,8 +66,8 @@ async def _judged(connection: Connection, message: Message) -> bytes:
         return answer(message, [], False, headers.NOT_OURS.renamed)
     if not message.complete:
         return answer(message, Outcome(None, "too-many-recipients").fields(), reject=False)
-    if upstream.has_a_milters_flag(message.raw) and not upstream.by_an_earlier_milter(message.raw, envelope.queue_id):
-        arrival.is_behind_a_filter = await milter_chain.is_behind_a_filter(connection.listener, connection.address)
+    if upstream.has_a_milters_flag(message.raw):
+        arrival.is_flagged_by_a_milter = await milter_chain.has_flagged(connection, message)
     # The mail server has accepted each recipient, so each may have an account.
     outcome, scanned = await context.judge_for_all(arrival, accounts, VIA_MILTER)
     if outcome.reject:

@@ -1,14 +1,28 @@
-"""Whether a spam filter runs before our milter. The protocol does not say, so Postfix is asked for its list."""
+"""Whether a message's X-Spam-Flag is the work of a milter that has run before ours.
+
+The protocol does not say, and a forwarding server can put a flag in the very place where a milter does. Renaming the
+site's own flag lets spam into the inbox, and keeping a foreign one can hide good mail. So a flag stays only on
+evidence, which is tried in this order:
+
+1. The config says whether a filter runs first.
+2. Postfix lists no milter before ours that could be a filter, so the flag is foreign.
+3. The traffic has shown that a filter of this site writes such flags.
+4. Postfix lists a milter that could be a filter, and the message has passed no other server.
+5. The filter shows itself in the message, by a mark that no sender can know.
+"""
 
 import asyncio
 import logging
 import re
 import subprocess
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from mailfilter.config.schema import Listener
+from mailfilter.listeners.milter_protocol import Message
+from mailfilter.listeners.streams import Connection
 from mailfilter.logs import quoted
+from mailfilter.message.transport import upstream
+from mailfilter.service import flagging
 
 log = logging.getLogger(__name__)
 
@@ -19,15 +33,28 @@ _KEPT_SECONDS = 60
 _SECONDS = 5
 
 
-async def is_behind_a_filter(listener: Listener, address: str) -> bool:
-    """Say whether a spam filter comes before the milter at an address. If nothing shows it, none does."""
-    if listener.behind_filter is not None:
-        return listener.behind_filter
-    return await asyncio.to_thread(_by_postfix, address, int(time.monotonic() // _KEPT_SECONDS))
+async def has_flagged(connection: Connection, message: Message) -> bool:
+    """Say whether an earlier milter has written the flag of a message, which stands where a milter puts it."""
+    context, address = connection.context, connection.address
+    if connection.listener.behind_filter is not None:
+        return connection.listener.behind_filter
+    may_be_behind = await asyncio.to_thread(_by_postfix, address, int(time.monotonic() // _KEPT_SECONDS))
+    if may_be_behind is False:
+        return False
+    client = message.envelope.client_ip if upstream.has_come_directly(message.raw) else None
+    if await context.pool.write(partial(flagging.is_shown, context.service, address, client)):
+        return True
+    if client and may_be_behind:
+        return True
+    if named := upstream.by_an_earlier_milter(message.raw, message.envelope.queue_id):
+        return named.is_spam
+    cause = "no filter of this site has been seen to write it yet. If one does, behind_filter = true saves the wait"
+    log.warning(f"unproven field=X-Spam-Flag listener={quoted(address)} cause={quoted(cause, 300)}")
+    return False
 
 
 def has_a_filter_before(smtpd_milters: str, address: str) -> bool | None:
-    """Read Postfix's list of milters. Return None if ours is not in it."""
+    """Say whether Postfix's list has a milter before ours that could be a filter, or None if ours is not in it."""
     milters = _MILTER.findall(smtpd_milters)
     # Postfix may know the host by a name, and a socket by its path in a chroot. So only the ends have to be the same.
     candidates = [milter for milter in milters if _port_or_file(milter) == _port_or_file(address)]
@@ -46,14 +73,10 @@ def _port_or_file(address: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _by_postfix(address: str, minute: int) -> bool:
-    """Ask this machine's Postfix. `minute` only makes the cache's entries expire."""
+def _by_postfix(address: str, minute: int) -> bool | None:
+    """Ask this machine's Postfix, if it has one. `minute` only makes the cache's entries expire."""
     try:
         listed = subprocess.check_output(["postconf", "-xh", "smtpd_milters"], text=True, timeout=_SECONDS)
-        found, cause = has_a_filter_before(listed, address), "Postfix's smtpd_milters does not list this milter"
-    except (OSError, subprocess.SubprocessError) as error:
-        found, cause = None, f"postconf has failed: {error}"
-    if found is None:
-        advice = "Set behind_filter to true if a spam filter runs before it, and to false if none does"
-        log.warning(f"renamed field=X-Spam-Flag listener={quoted(address)} cause={quoted(f'{cause}. {advice}', 300)}")
-    return bool(found)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return has_a_filter_before(listed, address)

@@ -28,7 +28,7 @@ class Arrival:
         self.envelope = envelope
         self.login = login
         self.has_own_hop = has_own_hop
-        self.is_behind_a_filter = False  # An earlier milter of this site may have flagged it.
+        self.is_flagged_by_a_milter = False  # An earlier one of this site has called it spam.
         self.at = time.monotonic()
 
 
@@ -49,7 +49,7 @@ def examined(setup: Setup, arrival: Arrival, extract: Extract, accounts: Iterabl
     is_ours = setup.directory.is_ours(extract.sender)
     has_failed = any(_is_against(result) for report in extract.authentication[:2] for result in report.results)
     is_flagged = (
-        arrival.is_behind_a_filter
+        arrival.is_flagged_by_a_milter
         or extract.headers.get("x-spam-flag", "")[:1] in ("Y", "y")
         or extract.for_rules.is_unwrapped
     )
@@ -97,6 +97,6 @@ def _upstream(setup: Setup, arrival: Arrival, origin: Origin) -> Upstream | None
         return upstream.by_name(arrival.raw, field)
     if arrival.has_own_hop:
         return upstream.by_position(arrival.raw, origin.hop)
-    if arrival.is_behind_a_filter:
+    if arrival.is_flagged_by_a_milter:
         return Upstream(is_spam=True)
     return upstream.by_an_earlier_milter(arrival.raw, arrival.envelope.queue_id if arrival.envelope else None)

@@ -13,6 +13,8 @@ from tests.support.dns import dkim_record, signed
 from tests.support.mail import GTUBE, arriving, body_of, eventually, message
 from tests.support.programs import REPOSITORY, free_port, snippet
 
+HOP = b"Received: from a.example by b.example; Tue, 1 Dec 2026 10:14:00 +0000\r\n"
+
 
 @pytest.fixture
 def rig(trained, start_dovecot, start_postfix):
@@ -244,18 +246,42 @@ def test_the_flag_of_an_rspamd_that_is_set_up_as_mailcows_still_junks(rig, train
     assert trained.json("log", "-n", 1)[0]["summary"].startswith("Left marked as spam by the other filter")
 
 
-def test_a_bare_flag_stays_if_postfix_lists_a_filter_before_us(rig, trained, start_rspamd):
+def flagged_by_a_forwarder(number):
+    """Good mail with a flag at the end of its header, where Exim puts one, and Rspamd too."""
+    head, _, body = message(f"Lunch {number}", "Shall we meet at noon?").partition(b"\r\n\r\n")
+    return HOP + head + b"\r\nX-Spam-Flag: YES\r\n\r\n" + body
+
+
+def behind(rspamd, rig, home, can_ask_postfix):
+    port = free_port()
+    chain = f"smtpd_milters = inet:127.0.0.1:{rspamd.port}, {{ inet:127.0.0.1:{port}, default_action=accept }}"
+    (home.path / "main.cf").write_text(f"{chain}\n" if can_ask_postfix else "")
+    home.env["MAIL_CONFIG"] = str(home.path)
+    return rig("milter", listener("milter", address=f"127.0.0.1:{port}"), main=chain)
+
+
+@pytest.mark.parametrize(("can_ask_postfix", "at_first"), [(True, "Junk"), (False, "INBOX")])
+def test_the_traffic_shows_that_a_bare_flag_is_our_filters(rig, trained, start_rspamd, can_ask_postfix, at_first):
     routine = 'routines { spam-header { header = "X-Spam-Flag"; value = "YES"; } }'
-    rspamd, behind = start_rspamd(f'use = ["spam-header"]; {routine}'), free_port()
-    chain = f"smtpd_milters = inet:127.0.0.1:{rspamd.port}, {{ inet:127.0.0.1:{behind}, default_action=accept }}"
-    (trained.path / "main.cf").write_text(f"{chain}\n")
-    trained.env["MAIL_CONFIG"] = str(trained.path)
-    daemon, postfix, dovecot = rig("milter", listener("milter", address=f"127.0.0.1:{behind}"), main=chain)
-    assert arrival(dovecot, send(postfix.port, message("Choir zorblax", "We rehearse on Tuesday.")))[0] == "Junk"
-    hop = b"Received: from a.example by b.example; Tue, 1 Dec 2026 10:14:00 +0000\r\n"
-    forwarded = send(postfix.port, hop + b"X-Spam-Flag: YES\r\n" + hop + arriving("friend"))
-    assert arrival(dovecot, forwarded)[0] == "INBOX"
-    assert "behind_filter" not in daemon.log
+    daemon, postfix, dovecot = behind(start_rspamd(f'use = ["spam-header"]; {routine}'), rig, trained, can_ask_postfix)
+
+    def landing(network, hops=b""):
+        with smtplib.SMTP("127.0.0.1", postfix.port, "localhost", source_address=(f"127.0.{network}.1", 0)) as smtp:
+            raw = hops + message("Choir zorblax", "We rehearse on Tuesday.")
+            smtp.sendmail("pat@example.net", "ann@example.org", raw)
+        return arrival(dovecot, raw)[0]
+
+    assert landing(1, HOP) == "INBOX"
+    assert "unproven field=X-Spam-Flag" in daemon.log
+    assert [landing(1), landing(2), landing(3), landing(4, HOP)] == [at_first, at_first, "Junk", "Junk"]
+    assert arrival(dovecot, send(postfix.port, flagged_by_a_forwarder(0)))[0] == "INBOX"
+
+
+def test_a_forwarders_flag_hides_nothing_behind_a_milter_that_writes_none(rig, trained, start_rspamd):
+    _, postfix, dovecot = behind(start_rspamd('use = ["x-rspamd-queue-id", "x-spamd-result"];'), rig, trained, True)
+    landed = [arrival(dovecot, send(postfix.port, flagged_by_a_forwarder(number))) for number in range(4)]
+    assert [folder for folder, _ in landed] == ["INBOX"] * 4
+    assert fields(landed[0][1])["X-Rspamd-Queue-Id"]
 
 
 def test_the_milter_judges_an_alias_for_the_mailbox_that_postfix_has_for_it(rig, trained):

@@ -51,12 +51,22 @@ def sealed(raw: bytes, field: str) -> list[Field]:
 def by_an_earlier_milter(raw: bytes, queue_id: str | None) -> Upstream | None:
     """Read the flag of a milter that has run before ours, whose fields stand where a sender's would.
 
-    SpamAssassin shows itself by this machine's name, and Rspamd by the queue ID, which no sender knows.
+    SpamAssassin shows itself by this machine's name, and takes every earlier flag off. Rspamd shows itself by the
+    queue ID, which no sender knows. It leaves a forwarder's flag alone, so its own score has to bear the flag out.
     """
     fields, here = _fields_of(raw), socket.gethostname().lower().partition(".")[0]
     hosts = (value.rpartition(" on ")[2].strip().lower().partition(".")[0] for value in fields.get(_CHECKER, []))
-    has_run = here in hosts or any(value.strip() == queue_id for value in fields.get("x-rspamd-queue-id", []))
-    return _verdict(fields.get("x-spam-flag", [])[:1]) if has_run else None
+    if here in hosts:
+        return _verdict(fields.get("x-spam-flag", [])[:1])
+    has_run = any(value.strip() == queue_id for value in fields.get("x-rspamd-queue-id", []))
+    by_its_score = _verdict(fields.get("x-spamd-result", [])[:1])
+    is_borne_out = has_come_directly(raw) or (by_its_score is not None and by_its_score.is_spam)
+    return _verdict(fields.get("x-spam-flag", [])[:1]) if has_run and is_borne_out else None
+
+
+def has_come_directly(raw: bytes) -> bool:
+    """Say whether a message, as a milter sees it, has passed no other server."""
+    return not _RECEIVED.search(raw, 0, header_length(raw))
 
 
 def has_a_milters_flag(raw: bytes) -> bool:
