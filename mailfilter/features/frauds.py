@@ -23,6 +23,7 @@ _LINKED_PICTURE = re.compile(r"<a\b[^<]*<img", re.IGNORECASE)
 _PICTURE_OR_PDF = re.compile(r"^image/|/pdf |\.pdf$")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
 _SHORTEST_NAME = 4  # letters; a shorter word turns up in a link by chance
+_SHORTEST_INITIALS = 3  # letters of a firm's name that its domain has to have
 _SHORT_TEXT = 1500  # characters; a fraud comes to its point, and a long text has every phrase somewhere
 
 
@@ -38,9 +39,7 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
     signs |= Sign.NO_TEXT if _is_only_a_picture(extract) else NO_SIGNS
     if len(extract.text) > _SHORT_TEXT:
         return signs
-    is_for_someone_else = bool(addresses) and set(addresses).isdisjoint(extract.recipients)
-    if not extract.links or is_for_someone_else:
-        signs |= Sign.CALL_BACK if marks["call"] and marks["dispute"] and marks["charge"] else NO_SIGNS
+    signs |= Sign.CALL_BACK if _asks_for_a_call(extract, addresses, marks) else NO_SIGNS
     foreign = _foreign_links(extract, domains)
     is_bulk = "list-unsubscribe" in extract.headers and extract.mailing_list == ""
     if is_bulk:
@@ -80,6 +79,26 @@ def _borrows_a_brand(extract: Extract) -> bool:
         return False
     domain = domain_of(extract.sender)
     return is_shared(domain) or not any(domain.partition(".")[0] in brands.domains[brand] for brand in named)
+
+
+def _asks_for_a_call(extract: Extract, addresses: Collection[str], marks: Marks) -> bool:
+    """Say whether a message tells of a charge so that its reader will phone. A dentist's receipt has a number too."""
+    is_for_someone_else = bool(addresses) and set(addresses).isdisjoint(extract.recipients)
+    if (extract.links and not is_for_someone_else) or not (marks["call"] and marks["dispute"] and marks["charge"]):
+        return False
+    return is_for_someone_else or marks["bait"] or not _is_from_the_firm_it_names(extract)
+
+
+def _is_from_the_firm_it_names(extract: Extract) -> bool:
+    home = domain_of(extract.sender)
+    if is_shared(home):
+        return False
+    label, words = home.partition(".")[0], firms_name(extract).split()
+    initials = "".join(word[0] for word in words)
+    if any(len(name) >= _SHORTEST_INITIALS and name in label for name in (*words, initials)):
+        return True
+    written = "".join(plain_text(f"{extract.subject} {extract.text}").decode().split())
+    return len(label) >= _SHORTEST_NAME and label.replace("-", "") in written
 
 
 def _foreign_links(extract: Extract, own_domains: Collection[str]) -> list[str]:

@@ -65,6 +65,23 @@ def test_an_order_with_a_link_is_no_call_back_fraud_where_the_users_address_is_n
     assert [Sign.CALL_BACK in signs for signs in found] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("sender", "bought", "is_suspect"),
+    [
+        ("Elm Road Dental <office@elmroaddental.example>", "a check-up", False),
+        ("Elm Road Dental <office@erd.example>", "a check-up", False),
+        ("Accounts <office@elm-road.example>", "a check-up at Elm Road", False),
+        ("Elm Road Dental <elmroad5512@gmail.com>", "a check-up", True),
+        ("Order Desk <kv55@inboxes.example>", "a laptop", True),
+        ("Safeguard <billing@safeguard.example>", "three years of antivirus", True),
+    ],
+)
+def test_a_firms_own_receipt_may_give_only_a_phone_number(sender, bought, is_suspect):
+    text = f"Your card has been charged $90 for {bought}. If you do not recognise this, call 1-800-555-0142."
+    raw = f"From: {sender}\nTo: ann@example.org\nSubject: Your receipt\n\n{text}\n"
+    assert (Sign.CALL_BACK in judge(untaught(), read(raw.encode())).judgement.odds.signs) is is_suspect
+
+
 @pytest.mark.parametrize(("name", "is_posing"), [("example.org Support", True), ("Mail Upgrade", False)])
 def test_a_stranger_with_our_domains_name_poses_as_our_host_though_it_links_to_itself(name, is_posing):
     account = Service.in_memory(Config(accounts={"ann": Account(addresses=("ann@example.org",))})).account("ann")
