@@ -24,6 +24,7 @@ from benchmarks.kill_checks import Promised, faults_in_mail, faults_in_the_ledge
 from benchmarks.kill_sorting import OLD_MAIL, Sorted
 from benchmarks.rivals import ask_spamd
 from mailfilter.errors import StateError
+from mailfilter.ledger.placements import State
 from mailfilter.mailboxes import maildir_store
 from mailfilter.message.reader import read
 from mailfilter.service.service import Service
@@ -34,6 +35,8 @@ from tests.support.proxy import Wire
 from tests.support.servers import PASSWORD, Dovecot
 
 KILLS_A_LIFE = 50
+REST_SECONDS = 3  # mbsync runs several times in so long, and the watchers look at what it brings.
+UNFINISHED = (State.NEW, State.MOVING, State.COPIED, State.SPARE)
 RELEASED_LEDGER = gzip.decompress((REPOSITORY / "tests/ledger/format-1.sqlite.gz").read_bytes())
 WEIGHTS = {"daemon": 8, "worker": 3, "digest": 2, "train": 2, "forget": 2, "old_mail": 1}
 WORDS = [f"{one}{other}" for one in ("ka", "lo", "mi", "nu", "pe") for other in ("rat", "sol", "tin", "vu", "wex")]
@@ -224,16 +227,28 @@ class Life:
         self.kill_command("restore", ["restore", "--yes", backup], has_the_ledger_open, 0.15)
 
     def check(self):
-        """Give the watcher time to finish, and count what is still wrong then.
+        """Wait until the watchers have been at rest for a while, and count what is wrong then.
 
-        Under mbsync a message is in two folders in mid-move, and a move may begin just after a clean look.
+        Under mbsync a message is in two folders in mid-move, so a look counts only if no move overlaps it.
         """
-        deadline = time.monotonic() + 60
-        while (faults := self.faults()) and time.monotonic() < deadline:
+        deadline, at_rest_since = time.monotonic() + 90, time.monotonic()
+        while True:
+            faults = self.unfinished_moves() + self.faults() + self.unfinished_moves()
+            if faults:
+                at_rest_since = time.monotonic()
+            if time.monotonic() > min(deadline, at_rest_since + REST_SECONDS):
+                break
             time.sleep(0.1)
         for fault in faults:
             print(fault, flush=True)
         self.counts["faults"] += len(faults)
+
+    def unfinished_moves(self):
+        with closing(Service.open(self.home.config, self.home.state, 10)) as service:
+            tables = [service.account(name).tables for name in ("bob", "cat", "dan")]
+            found = [placement for one in tables for placement in one.placements.in_state(*UNFINISHED)]
+            found += [request for one in tables for request in one.move_requests.oldest(10)]
+        return [f"unfinished: {one}" for one in found]
 
     def faults(self):
         in_mail = faults_in_mail(self.promised, self.mail, self.bob) + self.sorted.faults()
