@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from functools import cache
 from multiprocessing import Pool
+from pathlib import Path
 
 import numpy as np
 
@@ -17,12 +18,20 @@ from mailfilter.service.scanning import judge_all
 from mailfilter.service.service import Service
 from mailfilter.service.teaching import learn
 from mailfilter.values import Labels
+from starter import examples
 from starter.build import build, read_examples
 from starter.fit_odds import CHINESE, DRIVERDEV, LONGEST, SPANISH, TALK, TREC
 
 NVDIMM, WRITTEN = "recent/nvdimm", "written/strangers/strangers"
-CONFIG = Config(accounts={"ann": Account(addresses=("ann@example.org",), authserv_ids=("mx.example.org",))})
+ANN = Account(addresses=("ann@example.org", examples.READER), authserv_ids=("mx.example.org", examples.SERVER))
+CONFIG = Config(accounts={"ann": ANN})
 LANGUAGES = {"English": TALK, "Spanish": SPANISH, "Chinese": CHINESE}
+LETTERS = {
+    "Russian, Japanese, Chinese": ("ru", "ja", "zh"),
+    "Six further scripts": ("ko", "ar", "el", "he", "th", "hi"),
+    "Polish, Turkish, Vietnamese, Swedish": ("pl", "tr", "vi", "sv"),
+    "Bills with only a phone number": ("en",),
+}
 VERDICTS = ("spam", "unsure", "ham")
 
 
@@ -86,6 +95,29 @@ def archive():
     table("An archive and an empty Junk", ["The user writes", "Spam caught %", "Good mail junked"], rows)
 
 
+def other_languages():
+    """Unauthenticated strangers write to English accounts. The Chinese mail is real, and is given made-up senders."""
+    letters = examples.letters_in(Path(__file__).with_name("letters.tsv"))
+    groups = {
+        title: [[one for language, one, is_spam in letters if is_spam == side and language in codes] for side in (0, 1)]
+        for title, codes in LETTERS.items()
+    }
+    groups["Real Chinese mail"] = [
+        [examples.from_a_stranger(one, number) for number, one in enumerate(mail(CHINESE, side)[-300:])]
+        for side in (False, True)
+    ]
+    rows = [[title, *(len(side) for side in sides)] for title, sides in groups.items()]
+    for ham, spam in ((0, 0), (120, 6), (500, 0), (500, 100)):
+        account = taught(mail(TALK, False)[:ham], mail(DRIVERDEV, True)[:spam])
+        for row, sides in zip(rows, groups.values(), strict=True):
+            row.append(" / ".join(str(verdicts(account, side)["spam"]) for side in sides))
+    columns = ["Mail", "Good", "Spam", "No lesson", "120 and 6", "500 and 0", "500 and 100"]
+    table("Good mail / spam junked, after so many lessons of ham and spam", columns, rows)
+    receipts, frauds = (verdicts(taught([], []), side) for side in groups["Bills with only a phone number"])
+    rows = [[title, *(found[name] for name in VERDICTS)] for title, found in (("Bills", receipts), ("Frauds", frauds))]
+    table("Only a number to call, on a new account", ["Mail", "Junked", "Unsure", "Ham"], rows)
+
+
 def calibration():
     """Accounts with 120 good messages and some spam are tried on later mail of the same stream."""
     rows, later = [], LONGEST[TREC]
@@ -129,7 +161,7 @@ def run(name):
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (later_trec, frauds, six_lessons, archive, calibration)}
+    PARTS = {part.__name__: part for part in (later_trec, frauds, six_lessons, archive, other_languages, calibration)}
     options = arguments(__doc__, list(PARTS))
     CORPORA, SHIPPED = options.corpora, setup.shipped_starter()
     with Pool() as workers:

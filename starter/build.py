@@ -31,7 +31,7 @@ SOURCES = {
     "spamassassin/by-date": (10, 3),
     **{f"enron/{user}": (10, 0) for user in _ENRON},
 }
-WRITTEN = {"notices": (4, 0), "strangers": (15, 15)}  # the model-written examples beside this file
+WRITTEN = {"notices": (4, 0), "strangers": (100, 40)}  # the model-written examples beside this file
 # People outside a firm write formally, as advance-fee frauds do, so each of their letters counts this much.
 OUTSIDERS, _OUTSIDERS_COUNT = "outsiders", 40
 _LEAST_MESSAGES = 4  # A rarer feature is left out, so nothing of a single message is in the file.
@@ -66,7 +66,7 @@ def read_examples(corpora: Path) -> list[Example]:
     ]
     examples += [_example(OUTSIDERS, extract, False) for extract in outsiders(corpora)]
     examples += [_example("notices", extract, False) for some in notices().values() for extract, _ in some]
-    return examples + [_example("strangers", *example) for example in strangers()]
+    return examples + [_example("strangers", extract, is_spam) for _, extract, is_spam in strangers()]
 
 
 def _example(source: str, extract: Extract, spam: bool) -> Example:

@@ -1,5 +1,6 @@
 """The model-written examples beside this file, as messages."""
 
+import re
 from email.message import EmailMessage
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from mailfilter.message.extract import Extract
 from mailfilter.message.reader import read
 
+_REPLY = re.compile(r"^(?:(?:re|fwd?|回复|答复) ?[:\uff1a] ?)+", re.IGNORECASE)
 READER = "pat@mailbox.example"
 SERVER = "mx.mailbox.example"
 
@@ -25,13 +27,24 @@ def notices() -> dict[str, list[tuple[Extract, bool]]]:
 
 
 @cache
-def strangers() -> list[tuple[Extract, bool]]:
-    """Strangers' mail with whether it is spam."""
-    paths = sorted((Path(__file__).parent / "strangers").glob("*.tsv"))
-    return [(_message(*row[2:]), row[0] == "spam") for path in paths for row in _rows(path)]
+def strangers() -> list[tuple[str, Extract, bool]]:
+    """Strangers' mail with its language and whether it is spam."""
+    return [one for path in sorted((Path(__file__).parent / "strangers").glob("*.tsv")) for one in letters_in(path)]
 
 
-def _message(sender: str, reply_to: str, result: str, link: str, file: str, subject: str, text: str) -> Extract:
+def letters_in(path: Path) -> list[tuple[str, Extract, bool]]:
+    """Read a table of letters, each with its language and whether it is spam."""
+    return [(row[1], letter(*row[2:]), row[0] == "spam") for row in _rows(path)]
+
+
+def from_a_stranger(extract: Extract, number: int) -> Extract:
+    """Make a first letter from an unauthenticated sender out of a real message's subject and text."""
+    subject = " ".join(extract.subject.split())
+    return letter(f"li@sender{number}.example", "-", "none", "-", "-", _REPLY.sub("", subject), extract.text)
+
+
+def letter(sender: str, reply_to: str, result: str, link: str, file: str, subject: str, text: str) -> Extract:
+    """Make a message to the reader. `result` is that of its authentication, and "-" stands for a part that it lacks."""
     domain = sender.rpartition("@")[2].rstrip(">")
     message = EmailMessage()
     message["Authentication-Results"] = (

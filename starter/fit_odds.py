@@ -31,10 +31,15 @@ from starter.build import OUTSIDERS, build, outsiders, read_examples
 DRIVERDEV, TALK, NOTICES, WRITTEN = "recent/driverdev", "recent/talk", "recent/notices", "strangers"
 ASSASSIN, TREC, CHINESE, SPANISH = "spamassassin/shuffled", "trec07/by-date", "chinese/shuffled", "spanish/spanish"
 BECK, FARMER = "enron/beck-s", "enron/farmer-d"
-LONGEST = {TREC: 5000, ASSASSIN: 3000, BECK: 1200, FARMER: 1200}  # The rest of TREC is held out.
+# These are strangers' letters in other scripts. Neither starter gets the Korean ones, which so stand for all the
+# scripts that the shipped one does not know.
+SCRIPTS, KOREAN, FROM_CHINA = "written in other scripts", "written in Korean", "real Chinese mail, as from strangers"
+WRITTEN_IN = {WRITTEN: ("en", "de", "fr", "nl", "es", "it", "pt"), SCRIPTS: ("ru", "uk", "ja", "zh"), KOREAN: ("ko",)}
+LETTERS = (*WRITTEN_IN, FROM_CHINA)
+LONGEST = {FROM_CHINA: 1500, TREC: 5000, ASSASSIN: 3000, BECK: 1200, FARMER: 1200}  # The rest of TREC is held out.
 # Each of two starters is built without some sources, and without half of the senders of the notices and the letters.
 LEFT_OUT = ((DRIVERDEV, TALK, BECK), ("spamassassin/by-date", FARMER))
-HALVED = (NOTICES, WRITTEN, OUTSIDERS)
+HALVED = (NOTICES, WRITTEN, SCRIPTS, OUTSIDERS)
 OTHER_HAM, OTHER_SPAM = ((TALK, DRIVERDEV, BECK), (ASSASSIN, FARMER)), ((DRIVERDEV, TREC), (ASSASSIN, TREC))
 # Where an account's ham and spam come from, and its starter.
 ACCOUNTS = [(DRIVERDEV, DRIVERDEV, 0), (ASSASSIN, ASSASSIN, 1), (TREC, TREC, 0), (TALK, WRITTEN, 0)] * 2
@@ -46,6 +51,7 @@ HAM_STEPS, SPAM_STEPS = (0, 3, 10, 30, 120, 300, 500, 1000), (0, 1, 3, 6, 20, 60
 ROUNDS = 8
 SHORT_NOTE = 18  # words
 WITHOUT_THE_STARTER = 0.15  # the share of the trials
+IN_OTHER_SCRIPTS = ((False, 0.05), (True, 0.1))  # what a ham and a spam count; few users get much of either
 UNCHECKED = 0.35  # the share of the letters that come as they would to an account that trusts no server's checks
 # The fit is to be right at the two lines that matter. At each, this is what a wrong ham costs beside a wrong spam.
 LINES = {0: 3, np.log(100): 100}
@@ -56,7 +62,8 @@ POSITIVE = (
     (Input.SPAMMY_AFTER_MANY,),
     (Input.HEADER_UNLIKE_HAM,),
     (Input.HAMMY, Input.HAMMY_AFTER_SOME),
-    (Input.STARTER_HAMMY, Input.STARTER_HAMMY_AND_GAINSAID),
+    (Input.STARTER_HAMMY_AND_GAINSAID,),
+    (Input.STARTER_ELSEWHERE, Input.STARTER_ELSEWHERE_AND_FAMILIAR),
     (Input.STARTER_SPAMMY, Input.STARTER_SPAMMY_IN_BULK),
     (Input.STARTER_SPAMMY, Input.STARTER_SPAMMY_IN_BULK, Input.STARTER_SPAMMY_AND_KNOWN),
 )
@@ -71,7 +78,8 @@ def half_of(sender):
 
 def starter_for(number):
     """Build one of the two starters."""
-    unseen = (one for one in EXAMPLES if one.source not in LEFT_OUT[number])
+    korean = {extract.sender for extract, _ in labelled(KOREAN)}
+    unseen = (one for one in EXAMPLES if one.source not in LEFT_OUT[number] and one.sender not in korean)
     return Starter(build([one for one in unseen if one.source not in HALVED or half_of(one.sender) != number]))
 
 
@@ -84,20 +92,24 @@ def labelled(name):
     """A source's messages, each with whether it is spam."""
     if name == OUTSIDERS:
         return [(extract, False) for extract in outsiders(CORPORA)]
-    return examples.strangers() if name == WRITTEN else [(e, truth.spam) for _, e, truth in stream(CORPORA, name)]
+    if name == FROM_CHINA:
+        return [(examples.from_a_stranger(one, n), is_spam) for n, (one, is_spam) in enumerate(labelled(CHINESE))]
+    if name in WRITTEN_IN:
+        return [(one, is_spam) for language, one, is_spam in examples.strangers() if language in WRITTEN_IN[name]]
+    return [(extract, truth.spam) for _, extract, truth in stream(CORPORA, name)]
 
 
 def prepared(name):
     """A source's ham and its spam, with their features worked out."""
     listed = labelled(name)
-    policy, sides, chance = SETUP.policy_for("pat" if name == WRITTEN else "anyone"), ([], []), random.Random(0)
+    policy, sides, chance = SETUP.policy_for("pat" if name in LETTERS else "anyone"), ([], []), random.Random(0)
     if name == WRITTEN:  # The written letters are all of a length, and many real ones are a single sentence.
         listed = [*listed, *((shortened(extract), False) for extract, is_spam in listed[::2] if not is_spam)]
     for extract, is_spam in listed[: LONGEST.get(name)]:
         sample = policy.sample(extract, People(), frozenset())
-        # Some sources have lost their References.
-        dropped = Sign.FALSE_REPLY if name in (BECK, FARMER, CHINESE, SPANISH) else Sign(0)
-        if name == WRITTEN and chance.random() < UNCHECKED:
+        # Some sources have lost their References. The Chinese one stands for the mail clients that write none.
+        dropped = Sign.FALSE_REPLY if name in (BECK, FARMER, SPANISH) else Sign(0)
+        if name in LETTERS and chance.random() < UNCHECKED:
             dropped = Sign.AUTHENTICATED | Sign.UNAUTHENTICATED | Sign.DMARC_FAIL | Sign.SPF_FAIL | Sign.OWN_DOMAIN
         message = Featurized(sample._replace(signs=sample.signs & ~dropped)).without_extract(
             SETUP.spec_for("pat"), False
@@ -128,8 +140,9 @@ def trials(seed):
     own = [mail(ham_source, False), mail(spam_source, True)]
     points = list(checkpoints(chance, len(own[0]) - 60, len(own[1]) - 40)) or [(0, 0)]
     own = [side[chance.randrange(len(side) - most - 35) :] for side, most in zip(own, points[-1], strict=True)]
-    unlike = [(NOTICES, False, 0.35), (WRITTEN, False, 0.3), (chance.choice(OTHER_HAM[number]), False, 0.2)]
-    unlike += [(OUTSIDERS, False, 0.3), (WRITTEN, True, 0.35), (chance.choice(OTHER_SPAM[number]), True, 0.5)]
+    unlike = [(NOTICES, False, 0.35), (WRITTEN, False, 0.6), (chance.choice(OTHER_HAM[number]), False, 0.2)]
+    unlike += [(OUTSIDERS, False, 0.6), (WRITTEN, True, 0.35), (chance.choice(OTHER_SPAM[number]), True, 0.5)]
+    unlike += [(name, side, weight) for name in (SCRIPTS, KOREAN, FROM_CHINA) for side, weight in IN_OTHER_SCRIPTS]
     models, taught, rows = Models(SETUP.spec_for("pat")), (0, 0), []
     models.bayes.counts.spread()
     for point in points:
@@ -168,7 +181,7 @@ def fitted(rows):
 if __name__ == "__main__":
     CORPORA = arguments(__doc__).corpora
     EXAMPLES = read_examples(CORPORA)
-    names = sorted({name for account in ACCOUNTS for name in account[:2]} | {NOTICES, OUTSIDERS})
+    names = sorted({name for account in ACCOUNTS for name in account[:2]} | {NOTICES, OUTSIDERS, *LETTERS})
     with Pool() as pool:
         STARTERS, MAIL = pool.map(starter_for, (0, 1)), dict(zip(names, pool.map(prepared, names, 1), strict=True))
     with Pool() as pool:

@@ -9,7 +9,7 @@ from mailfilter.config.schema import Model
 from mailfilter.features.wording import Wording, WordLists
 
 # Raise this with anything that changes a feature or a ModelUpdate. Every account then learns again from its extracts.
-VERSION = 5
+VERSION = 6
 
 
 class ModelSpec:

@@ -194,6 +194,7 @@ class Models:
             is_authenticated=Sign.AUTHENTICATED in signs,
             is_known=(has_a_record or message.is_from_a_correspondent) and Sign.JUNKED_SENDER not in signs,
             is_forged=Sign.FORGED_SENDER in signs,
+            is_in_a_strange_script=Sign.STRANGE_SCRIPT in signs,
             views=scores.views if scores else (),
         )
 

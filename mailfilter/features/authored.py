@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from mailfilter.features.disguises import undisguise, untagged
 from mailfilter.features.signals import ATTACHMENT, authored_signals, is_authored
-from mailfilter.features.text import MIX, Words, distinct, words
+from mailfilter.features.text import MIX, Offsets, Words, distinct, words
 from mailfilter.message.extract import Extract
 
 ID_BITS = 24  # A feature is its place's number, then this many bits of hash.
 PLACES = ("word", "in the subject", "in the sender's name", "in a link", "in the markup", "signal")
 TEXT, SUBJECT, _, _, MARKUP, SIGNAL = range(len(PLACES))
-_PLACE_BITS = np.arange(len(PLACES), dtype=np.uint32) << ID_BITS
+_PLACE_BITS = np.array([*range(SIGNAL), TEXT, SIGNAL], np.uint32) << ID_BITS  # in the order of `_Layout.ids`
+_NO_PAIRS = np.zeros(0, np.intp)
 _DIGITS_AS_0 = bytes.maketrans(b"123456789", b"000000000")
 
 # The starter's ham comes without attachments, so the kinds that anyone sends would all look like spam.
@@ -47,10 +48,11 @@ class Authored(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    ids: NDArray[np.uint32]  # of each word as it occurs, then of each signal
+    ids: NDArray[np.uint32]  # of each word as it occurs, then of each pair, then of each signal
     data: bytes
     found: Words
     counts: list[int]  # of the words in each place
+    pairs: Offsets  # the words that make a pair with the next
     signals: list[str]
 
 
@@ -67,7 +69,8 @@ def named_authored_features(extract: Extract) -> Iterator[tuple[int, str, str]]:
     """Give each feature with its kind and its text."""
     layout = _lay_out(extract, authored_signals(extract))
     places = np.repeat(range(SIGNAL), layout.counts).tolist()
-    spans = zip(places, layout.found.starts.tolist(), layout.found.ends.tolist(), strict=True)
+    starts, ends = layout.found.starts.tolist(), layout.found.ends.tolist()
+    spans = [*zip(places, starts, ends, strict=True), *((TEXT, starts[i], ends[i + 1]) for i in layout.pairs.tolist())]
     names = [(PLACES[place], layout.data[start:end].decode(errors="ignore")) for place, start, end in spans]
     names += [(PLACES[SIGNAL], signal) for signal in layout.signals]
     return ((feature, *name) for feature, name in zip(layout.ids.tolist(), names, strict=True))
@@ -90,7 +93,17 @@ def _lay_out(extract: Extract, signals: list[str]) -> _Layout:
     counts = (first_words[1:] - first_words[:-1]).tolist()
     signals = [s for s in signals if not s.startswith(ATTACHMENT) or s.endswith(_RISKY_ATTACHMENTS)]
     named = np.array([crc32(signal.encode()) for signal in signals], np.uint64)
-    hashes = np.concatenate((found.hashes, named)) * MIX >> np.uint64(64 - ID_BITS)
+    pairs = _NO_PAIRS if seen[TEXT].isascii() else _pairs(data, found, counts[TEXT])
+    of_pairs = found.hashes.take(pairs) * MIX + found.hashes.take(pairs + 1)
+    hashes = np.concatenate((found.hashes, of_pairs, named)) * MIX >> np.uint64(64 - ID_BITS)
     ids = hashes.astype(np.uint32)
-    ids |= _PLACE_BITS.repeat([*counts, len(signals)])
-    return _Layout(ids, data, found, counts, signals)
+    ids |= _PLACE_BITS.repeat([*counts, len(pairs), len(signals)])
+    return _Layout(ids, data, found, counts, pairs, signals)
+
+
+def _pairs(data: bytes, found: Words, count: int) -> Offsets:
+    """Find the Chinese and Japanese characters that another follows. Most of their words have two."""
+    starts, ends = found.starts[:count], found.ends[:count]
+    first_bytes = np.frombuffer(data, np.uint8).take(starts)
+    is_unspaced = (first_bytes >= 0xE3) & (first_bytes <= 0xE9)  # These open U+3000 to U+9FFF in UTF-8.
+    return np.flatnonzero(is_unspaced[:-1] & is_unspaced[1:] & (ends[:-1] == starts[1:]))

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -22,6 +22,8 @@ _FEWEST_BESIDE_A_LINKED_PICTURE = 15  # words; a footer has fewer
 _LINKED_PICTURE = re.compile(r"<a\b[^<]*<img", re.IGNORECASE)
 _PICTURE_OR_PDF = re.compile(r"^image/|/pdf |\.pdf$")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
+_UNSPACED = re.compile(r"[\u3040-\u9fff]")
+_SUBJECT_TAG = re.compile("【([^】]{1,40})】")
 _SHORTEST_NAME = 4  # letters; a shorter word turns up in a link by chance
 _SHORTEST_INITIALS = 3  # letters of a firm's name that its domain has to have
 _SHORT_TEXT = 1500  # characters; a fraud comes to its point, and a long text has every phrase somewhere
@@ -31,6 +33,7 @@ class _Brands(NamedTuple):
     generic: frozenset[str]
     domains: dict[str, frozenset[str]]  # by the brand's name, each without its suffix
     words: frozenset[str]  # of all their names
+    unspaced: re.Pattern[str]  # finds those words and the generic ones, where a script has no spaces
 
 
 def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collection[str], marks: Marks) -> Sign:
@@ -70,7 +73,11 @@ def _words_of(name: str) -> tuple[str, ...]:
 
 
 def _borrows_a_brand(extract: Extract) -> bool:
-    brands, name = _brands(), f" {' '.join(_words_of(extract.sender_name))} "
+    brands, words = _brands(), _split(extract.sender_name)
+    # Japanese firms put their name in brackets before the subject, and may send as "automatic notice".
+    if (tag := _SUBJECT_TAG.match(extract.subject)) and brands.generic.issuperset(words):
+        words = _split(tag[1])
+    name = f" {' '.join(words)} "
     if brands.words.isdisjoint(name.split()):
         return False
     named = [brand for brand in brands.domains if f" {brand} " in name]
@@ -79,6 +86,14 @@ def _borrows_a_brand(extract: Extract) -> bool:
         return False
     domain = domain_of(extract.sender)
     return is_shared(domain) or not any(domain.partition(".")[0] in brands.domains[brand] for brand in named)
+
+
+def _split(name: str) -> Sequence[str]:
+    """Return the words of a firm's name. In Chinese and Japanese, spaces only serve to disguise them."""
+    words = _words_of(name)
+    if name.isascii() or not _UNSPACED.search(name):
+        return words
+    return _brands().unspaced.sub(r" \g<0> ", "".join(words)).split()
 
 
 def _asks_for_a_call(extract: Extract, addresses: Collection[str], marks: Marks) -> bool:
@@ -136,5 +151,9 @@ def _is_only_a_picture(extract: Extract) -> bool:
 @cache
 def _brands() -> _Brands:
     table = toml.read_table(shipped("rules") / "brands.toml")
-    domains = {name: frozenset([name, *others.split()]) for name, others in table["brands"].items()}
-    return _Brands(frozenset(table["generic"].split()), domains, frozenset(" ".join(domains).split()))
+    domains = {
+        " ".join(_words_of(name)): frozenset([name, *others.split()]) for name, others in table["brands"].items()
+    }
+    generic, words = frozenset(_words_of(table["generic"])), frozenset(" ".join(domains).split())
+    longest_first = sorted(filter(_UNSPACED.search, generic | words), key=len, reverse=True)
+    return _Brands(generic, domains, words, re.compile("|".join(longest_first)))

@@ -16,7 +16,7 @@ from tests.support.mail import SAMPLE
 
 # A line is never edited. If the digest changes, raise VERSION, add a line, and build the starter again.
 DIGESTS = {1: "dd9286f87585e99b", 2: "0d9061b37f4937a8", 3: "0d9061b37f4937a8", 4: "edd527ca9a7e105c"}
-DIGESTS |= {5: "edd527ca9a7e105c"}
+DIGESTS |= {5: "edd527ca9a7e105c", 6: "b0cea861a663be61"}
 
 SETTINGS = [Model(), Model(stemming="none"), Model(stemming="english", stop_words="english", thesaurus="synonyms")]
 # What the sample mail lacks: other scripts, disguises, replies, attachments, and more text than a view reads.

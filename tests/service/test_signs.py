@@ -154,6 +154,10 @@ def test_todays_frauds_have_their_signs_and_the_real_thing_has_none(ann):
 
     sign_in = "Please verify your account within a day. Sign in to keep it: https://{}"
     assert "brand-name" in signs("PayPal Support <help@stranger.example>", NOTE)
+    assert "brand-name" in signs("三 井 住 友カード <a@stranger.example>", NOTE)
+    assert "brand-name" in signs("自動メール通知 <a@stranger.example>", NOTE, "【イオンカード】ご利用のお知らせ")
+    assert not signs("三井住友カード <statement@vpass.ne.jp>", NOTE)
+    assert not signs("山田商店 <a@stranger.example>", NOTE, "【楽天】ご注文の確認")
     assert "foreign-link" in signs("Accounts <a@stranger.example>", sign_in.format("elsewhere.example/x"))
     assert "address-in-link" in signs("a@stranger.example", sign_in.format("elsewhere.example/#ann@example.org"))
     assert "mail-host" in signs("example.org Mail Admin <a@stranger.example>", sign_in.format("elsewhere.example/x"))

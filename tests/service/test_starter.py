@@ -110,8 +110,34 @@ def test_with_no_lesson_plain_spam_is_junked_unless_the_starter_is_off():
 
 
 def test_the_starter_says_nothing_in_a_language_that_it_does_not_know():
-    body = "Дорогой друг, мой покойный клиент оставил миллионы долларов, пожалуйста ответьте мне срочно."
-    assert judge(untaught(), read(message("Дело", body))).judgement.odds.by_starter == 0
+    body = "ძვირფასო მეგობარო, ჩემმა გარდაცვლილმა კლიენტმა მილიონობით დოლარი დატოვა, გთხოვთ სასწრაფოდ მიპასუხოთ."
+    assert judge(untaught(), read(message("საქმე", body))).judgement.odds.by_starter == 0
+
+
+GOOD_LETTERS = [
+    "Здравствуйте! Вы писали по поводу квартиры на улице Лесной. Она ещё свободна, и её можно посмотреть в субботу"
+    " после обеда. Напишите, пожалуйста, удобно ли вам это время, и я пришлю точный адрес. С уважением, Ольга",
+    "はじめまして。先日の求人にご応募いただきありがとうございます。来週の火曜日か水曜日に面接を"
+    "お願いしたいのですが、ご都合はいかがでしょうか。履歴書をお持ちください。どうぞよろしくお願いいたします。",
+    "老师您好。我读了您关于河流泥沙的论文。我的毕业论文也研究这个题目。不知道能否向您请教第三节的实验方法。"
+    "如果您下周有时间。我想和您通一次电话。谢谢您。",
+    "გამარჯობა, თქვენი განაცხადი მივიღეთ და გვსურს, მომავალ კვირას გასაუბრებაზე მოგიწვიოთ. გთხოვთ, მოგვწეროთ,"
+    " რომელი დღე იქნება თქვენთვის მოსახერხებელი. პატივისცემით, ნინო",
+]
+INVOICES_FOR_SALE = (
+    "本公司有各行业增值税发票可以代开。价格优惠。验证后付款。需要请加微信联系李经理。长期有效。欢迎咨询。"
+)
+
+
+def test_in_a_script_that_the_user_never_gets_the_words_decide():
+    account = untaught()
+    for number, words in enumerate(itertools.combinations(["budget", "lunch", "agenda", "report", "train"] * 3, 3)):
+        learn(account, read(message(f"Note {number}", f"Here is the {' and the '.join(words)}.")), Labels(False))
+    *letters, spam = (decide(account, text[:9], text, "li@far.example") for text in [*GOOD_LETTERS, INVOICES_FOR_SALE])
+    assert all("strange-script" in letter.signs for letter in letters)
+    assert [letter.verdict for letter in letters] == ["unsure"] * len(GOOD_LETTERS)
+    assert spam.verdict == "spam"
+    assert "“微信”" in repr(explain(account, read(message("代开", INVOICES_FOR_SALE, "li@far.example"))))
 
 
 def test_made_up_filler_does_not_silence_the_starter():

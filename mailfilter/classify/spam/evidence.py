@@ -38,8 +38,9 @@ class Input(Enum):
     STARTER_SPAMMY_AND_KNOWN = "the same, for a sender that you know"
     STARTER_HAMMY = "the starter's score towards ham"
     STARTER_HAMMY_AND_UNLIKE = "the same, for a stranger's text that is unlike your good mail"
-    STARTER_HAMMY_AND_GAINSAID = "the same, where the lessons say spam"
+    STARTER_HAMMY_AND_GAINSAID = "the starter's score towards ham, where the lessons say spam"
     STARTER_ELSEWHERE = "the starter's score in a language other than English"
+    STARTER_ELSEWHERE_AND_FAMILIAR = "the same towards spam, where your own good mail has such words"
     ENGLISH = "there is much text in a language that the starter knows well"
     ENGLISH_IN_BULK = "the same, for a newsletter, a receipt or a notification, in that language"
     OTHER_LANGUAGE = "there is much text in a language that it knows a little"
@@ -54,11 +55,11 @@ class Input(Enum):
 
 
 OF_THE_LESSONS = tuple(Input)[1:9]
-OF_THE_STARTER = tuple(Input)[9:16]
+OF_THE_STARTER = tuple(Input)[9:17]
 # The weights that every account starts from, in the order of `Input`. starter/fit_odds.py fits them.
 SHIPPED = (
-    -0.7, 3.62, 2.32, -1.72, -0.85, -1.05, 0.03, 4.47, -3.92, 2.72, -2.72, 0.0, 1.01,
-    2.07, -0.36, 1.73, 3.5, -2.11, 1.71, 3.77, -2.44, 0.0, -2.92, -5.96, -1.16,
+    -0.7, 2.86, 2.51, -1.43, -0.02, -0.97, 0.0, 4.42, -3.81, 2.88, -2.88, 0.0, 1.12,
+    1.83, 0.79, 1.6, -0.38, 3.71, -1.85, 1.31, 2.51, -1.17, 0.0, -2.71, -5.98, -0.87,
 )  # fmt: skip
 
 
@@ -77,6 +78,7 @@ class Facts(NamedTuple):
     is_authenticated: bool = False
     is_known: bool = False  # Its sender has sent good mail, or the user has written to them.
     is_forged: bool = False
+    is_in_a_strange_script: bool = False  # None of the user's good mail is in it.
     views: Sequence[float] = ()  # the lessons' score in each
 
 
@@ -102,7 +104,11 @@ def inputs_of(facts: Facts) -> list[float]:
     # In a text that is only partly English, the starter has met the other words mostly in spam.
     starter_spammy = max(by_starter, 0) * english * opinion.by_real_mail**2 * length
     starter_hammy = min(by_starter, 0) * english * is_own_wording
-    unlike = novelty.body_to_ham * _having(facts.ham, _MANY) * is_stranger * (not facts.is_bulk) * length
+    # The two cases share no weight, or all the good mail that the starter gets right would put it above the lessons.
+    gainsaid = min(spammy, 1)
+    # Any text in a strange script is unlike the good mail. That one fact has its sign, and must not count twice.
+    is_comparable = is_stranger and not facts.is_bulk and not facts.is_in_a_strange_script
+    unlike = novelty.body_to_ham * _having(facts.ham, _MANY) * is_comparable * length
     values = [
         1,
         spammy,
@@ -116,10 +122,11 @@ def inputs_of(facts: Facts) -> list[float]:
         starter_spammy,
         starter_spammy * facts.is_bulk,
         starter_spammy * facts.is_known,
-        starter_hammy,
+        starter_hammy * (1 - gainsaid),
         starter_hammy * unlike,
-        starter_hammy * min(spammy, 1),
+        starter_hammy * gainsaid,
         by_starter * other * is_own_wording,
+        max(by_starter, 0) * other * is_own_wording * (1 - novelty.body_to_ham) * _having(facts.ham, _MANY),
         english * length,
         english * length * facts.is_bulk,
         other * length * is_own_wording,
