@@ -51,7 +51,6 @@ HAM_STEPS, SPAM_STEPS = (0, 3, 10, 30, 120, 300, 500, 1000), (0, 1, 3, 6, 20, 60
 ROUNDS = 8
 SHORT_NOTE = 18  # words
 WITHOUT_THE_STARTER = 0.15  # the share of the trials
-IN_OTHER_SCRIPTS = ((False, 0.05), (True, 0.1))  # what a ham and a spam count; few users get much of either
 UNCHECKED = 0.35  # the share of the letters that come as they would to an account that trusts no server's checks
 # The fit is to be right at the two lines that matter. At each, this is what a wrong ham costs beside a wrong spam.
 LINES = {0: 3, np.log(100): 100}
@@ -129,6 +128,20 @@ def checkpoints(chance, most_ham, most_spam):
         (spam_steps if len(spam_steps) > 1 and (chance.random() < bias or len(ham_steps) == 1) else ham_steps).pop(0)
 
 
+def unlike_mail(chance, number):
+    """List the sources that an account has no lesson from, each with what a trial counts with a starter and without.
+
+    Strangers' letters count for more with a starter, since that is the default.
+    """
+    ham = {NOTICES: (0.35, 0.35), WRITTEN: (0.6, 0.3), chance.choice(OTHER_HAM[number]): (0.2, 0.2)}
+    ham |= {OUTSIDERS: (0.6, 0.3)}
+    spam = {WRITTEN: (0.35, 0.35), chance.choice(OTHER_SPAM[number]): (0.5, 0.5)}
+    listed = [(name, bool(side), weights) for side in (0, 1) for name, weights in (ham, spam)[side].items()]
+    for name in (SCRIPTS, KOREAN, FROM_CHINA):  # Few users get much mail in another script.
+        listed += [(name, False, (0.05, 0)), (name, True, (0.1, 0))]
+    return listed
+
+
 def trials(seed):
     """Teach one account, and give each trial's inputs, the log odds of its signs, its outcome and its weight."""
     chance, (ham_source, spam_source, number) = random.Random(seed), ACCOUNTS[seed % len(ACCOUNTS)]
@@ -140,9 +153,7 @@ def trials(seed):
     own = [mail(ham_source, False), mail(spam_source, True)]
     points = list(checkpoints(chance, len(own[0]) - 60, len(own[1]) - 40)) or [(0, 0)]
     own = [side[chance.randrange(len(side) - most - 35) :] for side, most in zip(own, points[-1], strict=True)]
-    unlike = [(NOTICES, False, 0.35), (WRITTEN, False, 0.6), (chance.choice(OTHER_HAM[number]), False, 0.2)]
-    unlike += [(OUTSIDERS, False, 0.6), (WRITTEN, True, 0.35), (chance.choice(OTHER_SPAM[number]), True, 0.5)]
-    unlike += [(name, side, weight) for name in (SCRIPTS, KOREAN, FROM_CHINA) for side, weight in IN_OTHER_SCRIPTS]
+    unlike = unlike_mail(chance, number)
     models, taught, rows = Models(SETUP.spec_for("pat")), (0, 0), []
     models.bayes.counts.spread()
     for point in points:
@@ -151,11 +162,12 @@ def trials(seed):
             lesson = Lesson(sum(models.bayes.lessons) + 1, "", is_spam, ())
             models.add(models.compute_update(lesson, message), message)
         taught = point
-        tried = [(one, side, 1) for side in (0, 1) for one in chance.sample(own[side][point[side] :][:400], 30)]
-        tried += [(one, side, weight) for name, side, weight in unlike for one in chance.sample(mail(name, side), 10)]
-        for message, is_spam, weight in tried:
+        tried = [(one, side, (1, 1)) for side in (0, 1) for one in chance.sample(own[side][point[side] :][:400], 30)]
+        tried += [(one, side, counts) for name, side, counts in unlike for one in chance.sample(mail(name, side), 10)]
+        for message, is_spam, (with_starter, without) in tried:
             signs = signs_of(message, models.senders, models.senders.standing(message.source))
             starter = None if chance.random() < WITHOUT_THE_STARTER else STARTERS[number]
+            weight = with_starter if starter else without
             by_signs = sum(SETUP.policy_for("pat").sign_log_odds.get(sign, 0) for sign in signs)
             rows.append([*inputs_of(models.facts(message, signs, starter)), by_signs, is_spam, weight])
     return rows
