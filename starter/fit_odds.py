@@ -128,13 +128,15 @@ def checkpoints(chance, most_ham, most_spam):
         (spam_steps if len(spam_steps) > 1 and (chance.random() < bias or len(ham_steps) == 1) else ham_steps).pop(0)
 
 
-def unlike_mail(chance, number):
+def unlike_mail(chance, ham_source, spam_source, number):
     """List the sources that an account has no lesson from, each with what a trial counts with a starter and without.
 
     Strangers' letters count for more with a starter, since that is the default.
     """
     ham = {NOTICES: (0.35, 0.35), WRITTEN: (0.6, 0.3), chance.choice(OTHER_HAM[number]): (0.2, 0.2)}
     ham |= {OUTSIDERS: (0.6, 0.3)}
+    if spam_source == DRIVERDEV != ham_source:  # This account knows the list by its spam alone.
+        ham |= {DRIVERDEV: (0.4, 0.4)}
     spam = {WRITTEN: (0.35, 0.35), chance.choice(OTHER_SPAM[number]): (0.5, 0.5)}
     listed = [(name, bool(side), weights) for side in (0, 1) for name, weights in (ham, spam)[side].items()]
     for name in (SCRIPTS, KOREAN, FROM_CHINA):  # Few users get much mail in another script.
@@ -153,7 +155,7 @@ def trials(seed):
     own = [mail(ham_source, False), mail(spam_source, True)]
     points = list(checkpoints(chance, len(own[0]) - 60, len(own[1]) - 40)) or [(0, 0)]
     own = [side[chance.randrange(len(side) - most - 35) :] for side, most in zip(own, points[-1], strict=True)]
-    unlike = unlike_mail(chance, number)
+    unlike = unlike_mail(chance, ham_source, spam_source, number)
     models, taught, rows = Models(SETUP.spec_for("pat")), (0, 0), []
     models.bayes.counts.spread()
     for point in points:

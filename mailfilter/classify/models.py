@@ -21,7 +21,7 @@ from mailfilter.classify.folders.ranking import Guess, Origin, Ranking
 from mailfilter.classify.lesson import Lesson
 from mailfilter.classify.model_spec import VERSION, ModelSpec, parse_spec, version_of
 from mailfilter.classify.senders import Experience, Senders, SenderUpdate, Source, Standing
-from mailfilter.classify.signs import IMPERSONATION, UNCONFIRMED, signs_of
+from mailfilter.classify.signs import IMPERSONATION, UNCONFIRMED, is_unwanted, signs_of
 from mailfilter.classify.spam import bayes, calibration
 from mailfilter.classify.spam.bayes import Novelty, PriorCounts
 from mailfilter.classify.spam.calibration import Calibration, Weights
@@ -193,6 +193,7 @@ class Models:
             is_bulk=message.source.kind in BULK_KINDS,
             is_authenticated=Sign.AUTHENTICATED in signs,
             is_known=(has_a_record or message.is_from_a_correspondent) and Sign.JUNKED_SENDER not in signs,
+            is_unwanted=is_unwanted(message, signs, standing),
             is_forged=Sign.FORGED_SENDER in signs,
             is_in_a_strange_script=Sign.STRANGE_SCRIPT in signs,
             views=scores.views if scores else (),

@@ -83,6 +83,7 @@ class Standing(NamedTuple):
     habits: int = 0  # the signs that its good mail has had
     authenticated_spam: int = 0
     spam: int = 0
+    reported: int = 0  # that spam which the user has junked in person
 
 
 class Experience(NamedTuple):
@@ -184,6 +185,7 @@ class Senders:
                 np.count_nonzero(rows["signs"][found[rows["spam"][found]]] & int(Sign.AUTHENTICATED))
             ),
             spam=int(np.count_nonzero(rows["spam"][found])),
+            reported=int(np.count_nonzero(rows["spam"][found] & ~rows["inferred"][found])),
         )
 
     def ham_of_list(self, source: Source) -> int:

@@ -2,6 +2,7 @@
 
 from mailfilter.classify.featurized import Featurized
 from mailfilter.classify.senders import Senders, Standing
+from mailfilter.features.kinds import BULK_KINDS
 from mailfilter.features.sign import NO_SIGNS, Sign
 
 _HAM_TO_KNOW_SENDERS_BY = 20  # lessons; with fewer, every sender and every script is new
@@ -55,6 +56,15 @@ def is_trusted(signs: Sign, standing: Standing) -> bool:
     if Sign.RELAYED in signs:
         return Sign.KNOWN_ADDRESS in signs or standing.ham > 0
     return standing.ham > 0 and not signs & (UNCONFIRMED | Sign.DMARC_FAIL)
+
+
+def is_unwanted(message: Featurized, signs: Sign, standing: Standing) -> bool:
+    """Say whether the user has junked this sender's mail and kept none, and a forger is unlikely to have sent it."""
+    if not standing.reported or standing.ham or message.is_from_a_correspondent:
+        return False
+    if Sign.AUTHENTICATED in signs:
+        return standing.authenticated_spam > 0
+    return message.source.kind not in BULK_KINDS  # Frauds borrow the addresses that firms send notices from.
 
 
 def _forgery(signs: Sign, standing: Standing, is_through_a_list: bool) -> Sign:

@@ -58,8 +58,8 @@ OF_THE_LESSONS = tuple(Input)[1:9]
 OF_THE_STARTER = tuple(Input)[9:17]
 # The weights that every account starts from, in the order of `Input`. starter/fit_odds.py fits them.
 SHIPPED = (
-    -0.7, 3.17, 2.5, -1.45, -0.24, -1.28, 0.0, 4.46, -3.86, 2.88, -2.88, 0.0, 1.11,
-    1.99, 0.76, 1.63, -0.58, 3.65, -1.77, 1.2, 3.28, -1.29, 0.0, -2.71, -5.98, -0.9,
+    -0.7, 3.09, 1.87, -1.14, -1.06, -0.88, 0.43, 4.38, -3.79, 2.81, -2.81, 0.0, 1.11,
+    1.92, 0.89, 1.63, -0.46, 3.68, -1.82, 1.31, 2.12, -1.49, 0.0, -2.52, -6.02, -0.96,
 )  # fmt: skip
 
 
@@ -77,6 +77,7 @@ class Facts(NamedTuple):
     is_bulk: bool = False
     is_authenticated: bool = False
     is_known: bool = False  # Its sender has sent good mail, or the user has written to them.
+    is_unwanted: bool = False  # The user has junked its sender's mail, and kept none.
     is_forged: bool = False
     is_in_a_strange_script: bool = False  # None of the user's good mail is in it.
     views: Sequence[float] = ()  # the lessons' score in each
@@ -103,7 +104,8 @@ def inputs_of(facts: Facts) -> list[float]:
     by_starter = _SOFTENING * math.asinh(opinion.score / _SOFTENING)
     # In a text that is only partly English, the starter has met the other words mostly in spam.
     starter_spammy = max(by_starter, 0) * english * opinion.by_real_mail**2 * length
-    starter_hammy = min(by_starter, 0) * english * is_own_wording
+    # That others would keep such a text says nothing once the user has said what they think of its sender.
+    starter_hammy = min(by_starter, 0) * english * is_own_wording * (not facts.is_unwanted)
     # The two cases share no weight, or all the good mail that the starter gets right would put it above the lessons.
     gainsaid = min(spammy, 1)
     # Any text in a strange script is unlike the good mail. That one fact has its sign, and must not count twice.
