@@ -148,6 +148,13 @@ def test_a_programs_or_a_pages_danger_is_seen_inside_any_archive(ann):
         assert [sign in decide(ann, carrying(*file)).signs for file in files] == [True, True]
 
 
+@pytest.mark.parametrize(("junked", "is_unwanted"), [("pass", True), ("fail", False)])
+def test_junking_a_forgery_is_not_held_against_the_real_sender(ann, junked, is_unwanted):
+    earlier, real = mail("kim@far.example", "Draft", result=junked), mail("kim@far.example")
+    learn(ann, read(earlier), Labels(True))
+    assert scanning.judge(ann, read(real)).judgement.odds.facts.is_unwanted == is_unwanted
+
+
 def test_todays_frauds_have_their_signs_and_the_real_thing_has_none(ann):
     def signs(sender, body, subject="Notice"):
         return set(decide(ann, mail(sender, subject, body)).signs) - {"first-time"}

@@ -216,6 +216,18 @@ def test_two_spam_through_a_list_do_not_junk_its_good_mail():
     assert why.decision.verdict != "spam"
 
 
+@pytest.mark.parametrize(
+    ("lessons", "is_unwanted"),
+    [([Labels(True)], True), ([Labels(True, inferred=True)], False), ([Labels(False), Labels(True)], False)],
+)
+def test_the_starter_does_not_speak_for_a_sender_whom_the_user_has_only_junked(lessons, is_unwanted):
+    account, text = trained(), "Thanks for the minutes of our meeting. I have attached the draft for your comments."
+    for number, labels in enumerate(lessons):
+        learn(account, read(message(f"Draft {number}", text, "kim@far.example")), labels)
+    odds = judge(account, read(message("Another draft", text, "kim@far.example"))).judgement.odds
+    assert (odds.facts.starter.score < 0, odds.by_starter == 0) == (True, is_unwanted)
+
+
 def test_no_single_word_makes_the_starter_junk_a_message():
     asked = "Hi Ann, did we ever pay the invoice from the printers? I cannot find it in the books for last month."
     assert decide(untaught(), "Invoice", asked).log_odds < math.log(10)

@@ -56,13 +56,16 @@ def needs_attention(scene, raw):
     return scanning.judge(scene.account, read(raw)).decision.attention
 
 
+def test_a_real_demand_that_is_worded_like_a_fraud_stays_in_the_inbox():
+    scene, text = new_account(), "Ihre Karte wurde abgelehnt. Bitte zahlen Sie heute, sonst wird der Zugang gesperrt."
+    demand = scene.arrive(notice("Zahlung fehlgeschlagen", text))
+    assert (after_a_while(scene).user.places(demand), needs_attention(scene, demand)) == (["INBOX"], True)
+
+
 @pytest.mark.parametrize(
     ("subject", "text"),
     [
-        (
-            "Zahlung fehlgeschlagen",
-            "Ihre Karte wurde abgelehnt. Bitte zahlen Sie heute, sonst wird der Zugang gesperrt.",
-        ),
+        ("Ihr Zug fällt aus", "Ihre Fahrt morgen um 7:12 Uhr fällt leider aus. Bitte wählen Sie einen anderen Zug."),
         ("École fermée demain", "En raison de la neige, l'école restera fermée demain. Aucun accueil n'est assuré."),
         ("配達できませんでした", "ご不在のためお荷物を持ち帰りました。保管期限は明日までです。"),
         ("Undeliverable: Minutes of our meeting", "Kim is not known here."),
