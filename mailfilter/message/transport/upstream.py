@@ -3,6 +3,7 @@
 import hmac
 import re
 import socket
+from functools import cache
 from itertools import islice
 
 from mailfilter.message.header import Fields, split_fields
@@ -17,6 +18,7 @@ _FLAG = re.compile(rb"^x-spam-flag:[ \t]*yes", re.IGNORECASE | re.MULTILINE)
 _MOST_FLAGS = 10
 _WRAPPERS_HOP = re.compile(rb"Received: from localhost by [\w.-]+\s+with SpamAssassin")
 _TAGGED_BY_RSPAMD = 6  # Its default score for adding a header. X-Spamd-Result says "True" only where it rejects.
+_DOUBTED_BY_RSPAMD = 4  # Its default score for greylisting, which is the mildest of its actions.
 # SpamAssassin writes "Yes, score=7.2 ...", and Rspamd that or "default: True [7.20 / 15.00]".
 _VERDICT = re.compile(r"(?:\w+: )?(?:(yes|true)|no|false)\b(?:(?:, score=| \[)(-?\d{1,6}(?:\.\d{1,6})?))?", re.I)
 
@@ -54,14 +56,17 @@ def by_an_earlier_milter(raw: bytes, queue_id: str | None) -> Upstream | None:
     SpamAssassin shows itself by this machine's name, and takes every earlier flag off. Rspamd shows itself by the
     queue ID, which no sender knows. It leaves a forwarder's flag alone, so its own score has to bear the flag out.
     """
-    fields, here = _fields_of(raw), socket.gethostname().lower().partition(".")[0]
-    hosts = (value.rpartition(" on ")[2].strip().lower().partition(".")[0] for value in fields.get(_CHECKER, []))
-    if here in hosts:
-        return _verdict(fields.get("x-spam-flag", [])[:1])
-    has_run = any(value.strip() == queue_id for value in fields.get("x-rspamd-queue-id", []))
-    by_its_score = _verdict(fields.get("x-spamd-result", [])[:1])
-    is_borne_out = has_come_directly(raw) or (by_its_score is not None and by_its_score.is_spam)
-    return _verdict(fields.get("x-spam-flag", [])[:1]) if has_run and is_borne_out else None
+    fields = _fields_of(raw)
+    by_rspamd = _by_our_rspamd(fields, queue_id)
+    is_borne_out = by_rspamd is not None and (by_rspamd.is_spam or (has_come_directly(raw) and not _clears(by_rspamd)))
+    return _verdict(fields.get("x-spam-flag", [])[:1]) if is_borne_out or _has_our_spamassassin_run(fields) else None
+
+
+def is_cleared_by_rspamd(raw: bytes, queue_id: str | None) -> bool:
+    """Say whether this site's Rspamd has scored a message too low to have flagged it, and no SpamAssassin has run."""
+    fields = _fields_of(raw)
+    by_rspamd = _by_our_rspamd(fields, queue_id)
+    return by_rspamd is not None and _clears(by_rspamd) and not _has_our_spamassassin_run(fields)
 
 
 def has_come_directly(raw: bytes) -> bool:
@@ -89,6 +94,29 @@ def by_position(raw: bytes, last_own_hop: int) -> Upstream | None:
     if boundary and _WRAPPERS_HOP.match(raw, boundary.start()):  # The whole header is then SpamAssassin's own.
         fields = _fields_of(raw)
     return _verdict([fields[name][0] for name in _USUAL_FIELDS if name in fields])
+
+
+def _by_our_rspamd(fields: Fields, queue_id: str | None) -> Upstream | None:
+    if not any(value.strip() == queue_id for value in fields.get("x-rspamd-queue-id", [])):
+        return None
+    return _verdict(fields.get("x-spamd-result", [])[:1]) or Upstream(is_spam=False)
+
+
+def _clears(verdict: Upstream) -> bool:
+    return not verdict.is_spam and verdict.score is not None and verdict.score < _DOUBTED_BY_RSPAMD
+
+
+def _has_our_spamassassin_run(fields: Fields) -> bool:
+    here = socket.gethostname().lower()
+    hosts = {value.rpartition(" on ")[2].strip().lower() for value in fields.get(_CHECKER, [])}
+    # Many machines are called "mail", so a name with a domain has to agree in that too.
+    namesakes = {host for host in hosts if host.partition(".")[0] == here.partition(".")[0]}
+    return any(host == here or "." not in host or host == _full_name() for host in namesakes)
+
+
+@cache
+def _full_name() -> str:
+    return socket.getfqdn().lower()
 
 
 def _fields_of(raw: bytes) -> Fields:
