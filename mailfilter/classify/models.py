@@ -181,6 +181,8 @@ class Models:
         has_a_record = standing.ham > 0 and not signs & UNCONFIRMED
         # A list's marks may make any of its members look like spam. That is no excuse for one who has been junked.
         is_a_member = message.source.mailing_list and not standing.spam
+        # So may a contact form's, since all who use it share its address and its subject.
+        of_its_form = standing.ham if message.traits.is_from_a_form else None
         return Facts(
             score=self.bayes.combined(scores) if scores else None,
             novelty=self.bayes.novelty(message.features, self.prior_counts(site)) if known.ham else Novelty(),
@@ -188,7 +190,7 @@ class Models:
             ham=known.ham,
             spam=known.spam,
             ham_of_its_kind=known.ham_of_kind,
-            ham_of_its_list=self.senders.ham_of_list(message.source) if is_a_member else None,
+            ham_of_its_list=self.senders.ham_of_list(message.source) if is_a_member else of_its_form,
             length=message.traits.length,
             is_bulk=message.source.kind in BULK_KINDS,
             is_authenticated=Sign.AUTHENTICATED in signs,

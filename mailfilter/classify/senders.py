@@ -83,7 +83,7 @@ class Standing(NamedTuple):
     habits: int = 0  # the signs that its good mail has had
     authenticated_spam: int = 0
     spam: int = 0
-    reported: int = 0  # that spam which the user has junked in person
+    reported: int = 0  # that spam which was not merely inferred
 
 
 class Experience(NamedTuple):

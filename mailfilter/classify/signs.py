@@ -62,6 +62,8 @@ def is_unwanted(message: Featurized, signs: Sign, standing: Standing) -> bool:
     """Say whether the user has junked this sender's mail and kept none, and a forger is unlikely to have sent it."""
     if not standing.reported or standing.ham or message.is_from_a_correspondent:
         return False
+    if message.traits.is_from_a_form or Sign.SERVICE in signs:  # Its next message may be someone else's.
+        return False
     if Sign.AUTHENTICATED in signs:
         return standing.authenticated_spam > 0
     return message.source.kind not in BULK_KINDS  # Frauds borrow the addresses that firms send notices from.

@@ -26,19 +26,21 @@ _UNSPACED = re.compile(r"[\u3040-\u9fff]")
 _SUBJECT_TAG = re.compile("【([^】]{1,40})】")
 _SHORTEST_NAME = 4  # letters; a shorter word turns up in a link by chance
 _SHORTEST_INITIALS = 3  # letters of a firm's name that its domain has to have
+_LONGEST_ABBREVIATION = 4  # letters
 _SHORT_TEXT = 1500  # characters; a fraud comes to its point, and a long text has every phrase somewhere
 
 
 class _Brands(NamedTuple):
     generic: frozenset[str]
     domains: dict[str, frozenset[str]]  # by the brand's name, each without its suffix
+    sisters: dict[str, frozenset[str]]  # by each of those domains, all of its brand's
     words: frozenset[str]  # of all their names
     unspaced: re.Pattern[str]  # finds those words and the generic ones, where a script has no spaces
 
 
 def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collection[str], marks: Marks) -> Sign:
     """Return the signs in a message for the user with these addresses and domains."""
-    signs = Sign.BRAND_NAME if _borrows_a_brand(extract) else NO_SIGNS
+    signs = Sign.BRAND_NAME if _borrows_a_brand(extract, marks) else NO_SIGNS
     signs |= Sign.NO_TEXT if _is_only_a_picture(extract) else NO_SIGNS
     if len(extract.text) > _SHORT_TEXT:
         return signs
@@ -62,6 +64,11 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
     return signs | Sign.ADDRESS_IN_LINK if has_the_address else signs
 
 
+def bears_a_brand(extract: Extract) -> bool:
+    """Say whether the sender's name is that of a listed brand, rightly or not."""
+    return bool(_labels_of_the_brand(_split(extract.sender_name)))
+
+
 def firms_name(extract: Extract) -> str:
     """Return the sender's name without the words that any firm might add, such as "Support"."""
     return " ".join(word for word in _words_of(extract.sender_name) if word not in _brands().generic)
@@ -72,20 +79,33 @@ def _words_of(name: str) -> tuple[str, ...]:
     return tuple(word for word in plain_text(undisguise(name)[0]).decode().split() if not word.isdecimal())
 
 
-def _borrows_a_brand(extract: Extract) -> bool:
-    brands, words = _brands(), _split(extract.sender_name)
-    # Japanese firms put their name in brackets before the subject, and may send as "automatic notice".
-    if (tag := _SUBJECT_TAG.match(extract.subject)) and brands.generic.issuperset(words):
-        words = _split(tag[1])
-    name = f" {' '.join(words)} "
-    if brands.words.isdisjoint(name.split()):
-        return False
-    named = [brand for brand in brands.domains if f" {brand} " in name]
-    others = set(name.split()).difference(brands.generic, *map(str.split, named))
-    if not named or others or not extract.sender:
+def _borrows_a_brand(extract: Extract, marks: Marks) -> bool:
+    words = _split(extract.sender_name)
+    labels = _labels_of_the_brand(words)
+    # Japanese firms put their name in brackets before the subject, and may send as "automatic notice". A shop may put
+    # its carrier's or its payment service's name there, but then it does not send its reader elsewhere to sign in.
+    if (tag := _SUBJECT_TAG.match(extract.subject)) and _brands().generic.issuperset(words) and marks["demand"]:
+        linked = map(_label, linked_domains(target for target, _ in extract.links))
+        of_the_tag = _labels_of_the_brand(_split(tag[1]))
+        labels = labels if of_the_tag.issuperset(linked) else of_the_tag
+    if not labels or not extract.sender:
         return False
     domain = domain_of(extract.sender)
-    return is_shared(domain) or not any(domain.partition(".")[0] in brands.domains[brand] for brand in named)
+    return is_shared(domain) or _label(domain) not in labels
+
+
+def _labels_of_the_brand(words: Sequence[str]) -> frozenset[str]:
+    """Return the domains of the brand that a name stands for, each without its suffix. Most names have none."""
+    brands, name = _brands(), f" {' '.join(words)} "
+    if brands.words.isdisjoint(words):
+        return frozenset()
+    named = [brand for brand in brands.domains if f" {brand} " in name]
+    others = set(words).difference(brands.generic, *map(str.split, named))
+    return frozenset() if others else frozenset().union(*(brands.domains[brand] for brand in named))
+
+
+def _label(domain: str) -> str:
+    return domain.partition(".")[0]
 
 
 def _split(name: str) -> Sequence[str]:
@@ -108,12 +128,20 @@ def _is_from_the_firm_it_names(extract: Extract) -> bool:
     home = domain_of(extract.sender)
     if is_shared(home):
         return False
-    label, words = home.partition(".")[0], firms_name(extract).split()
+    label, words = _label(home), firms_name(extract).split()
     initials = "".join(word[0] for word in words)
     if any(len(name) >= _SHORTEST_INITIALS and name in label for name in (*words, initials)):
         return True
+    if len(label) <= _LONGEST_ABBREVIATION and _abbreviates(label, "".join(words)):
+        return True
     written = "".join(plain_text(f"{extract.subject} {extract.text}").decode().split())
     return len(label) >= _SHORTEST_NAME and label.replace("-", "") in written
+
+
+def _abbreviates(label: str, name: str) -> bool:
+    """Say whether a name opens as a label does and has its letters in their order, as "Stadtwerke Ulm" has "swu"."""
+    letters = iter(name)
+    return name[:1] == label[:1] and all(letter in letters for letter in label)
 
 
 def _foreign_links(extract: Extract, own_domains: Collection[str]) -> list[str]:
@@ -122,15 +150,17 @@ def _foreign_links(extract: Extract, own_domains: Collection[str]) -> list[str]:
     if not targets:
         return []
     home, words = domain_of(extract.sender), firms_name(extract).split()
-    label = "" if is_shared(home) else home.partition(".")[0]
+    label = "" if is_shared(home) else _label(home)
     names = [name for name in (label, *label.split("-"), *words) if len(name) >= _SHORTEST_NAME]
     # A fraud can put any name into its link, so a name counts only if the sender's domain has it too.
-    names = [name for name in names if name in label]
-    ours = {home, *own_domains}
+    # A listed brand needs no such guess, and its address is the likeliest to be forged.
+    ours, sisters = {home, *own_domains}, _brands().sisters.get(label, ())
+    names = [] if sisters and bears_a_brand(extract) else [name for name in names if name in label]
     return [
         target
         for target in targets
-        if ours.isdisjoint(linked_domains([target])) and not any(name in target.lower() for name in names)
+        if not any(domain in ours or _label(domain) in sisters for domain in linked_domains([target]))
+        and not any(name in target.lower() for name in names)
     ]
 
 
@@ -156,4 +186,5 @@ def _brands() -> _Brands:
     }
     generic, words = frozenset(_words_of(table["generic"])), frozenset(" ".join(domains).split())
     longest_first = sorted(filter(_UNSPACED.search, generic | words), key=len, reverse=True)
-    return _Brands(generic, domains, words, re.compile("|".join(longest_first)))
+    sisters = {label: labels for labels in sorted(domains.values(), key=len) for label in labels}
+    return _Brands(generic, domains, sisters, words, re.compile("|".join(longest_first)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from mailfilter.features.frauds import fraud_signs
+from mailfilter.features.frauds import bears_a_brand, fraud_signs
 from mailfilter.features.kinds import Marks
 from mailfilter.features.manner import has_a_replys_subject
 from mailfilter.features.people import (
@@ -67,7 +67,9 @@ def signs_in(extract: Extract, user: Identity, correspondents: People, sent: fro
     signs |= _of_findings(extract, user) | fraud_signs(extract, user.addresses, user.domains, marks)
     signs |= _of_the_thread(extract, correspondents, sent, signs)
     if _came_through_its_list(extract, results):
-        signs = signs & ~(Sign.FALSE_REPLY | Sign.FOREIGN_LINK) | Sign.THROUGH_ITS_LIST
+        signs = signs & ~Sign.FALSE_REPLY | Sign.THROUGH_ITS_LIST
+        if Sign.FOREIGN_LINK in signs and not bears_a_brand(extract):  # A list's members may link to any site.
+            signs &= ~Sign.FOREIGN_LINK
     if _is_a_service(extract, signs, marks):
         signs |= Sign.SERVICE
     if not signs & (Sign.THROUGH_ITS_LIST | Sign.RELAYED) and _diverts_replies(extract, user, signs):

@@ -9,6 +9,7 @@ import msgspec
 
 from mailfilter.domains import linked_domains
 from mailfilter.features.frauds import firms_name
+from mailfilter.features.kinds import Marks
 from mailfilter.features.people import domain_of
 from mailfilter.message.addresses import addresses
 from mailfilter.message.extract import Extract
@@ -30,6 +31,7 @@ class Traits(msgspec.Struct, frozen=True, gc=False):
     length: int = 0  # of its subject and its text, in bytes
     firm: str = ""  # the sender's name, without words such as "Support"
     leads_to: tuple[str, ...] = ()  # the domains of its Reply-To and its links; none without a Reply-To
+    is_from_a_form: bool = False  # Its address is one from which a form or a service writes for many people.
 
 
 def traits_of(extract: Extract) -> Traits:
@@ -48,6 +50,7 @@ def traits_of(extract: Extract) -> Traits:
         length=length_of(extract),
         firm=firms_name(extract),
         leads_to=(*replies, *linked_domains(target for target, _ in extract.links)) if replies else (),
+        is_from_a_form=Marks(extract)["service_address"],
     )
 
 

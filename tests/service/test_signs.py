@@ -162,13 +162,41 @@ def test_todays_frauds_have_their_signs_and_the_real_thing_has_none(ann):
     sign_in = "Please verify your account within a day. Sign in to keep it: https://{}"
     assert "brand-name" in signs("PayPal Support <help@stranger.example>", NOTE)
     assert "brand-name" in signs("三 井 住 友カード <a@stranger.example>", NOTE)
-    assert "brand-name" in signs("自動メール通知 <a@stranger.example>", NOTE, "【イオンカード】ご利用のお知らせ")
-    assert not signs("三井住友カード <statement@vpass.ne.jp>", NOTE)
+    robot, confirm = "自動メール通知 <a@stranger.example>", f"{NOTE} ご利用確認はこちら https://{{}}/x"
+    assert "brand-name" in signs(robot, confirm.format("stranger.example"), "【イオンカード】ご利用のお知らせ")
+    assert "brand-name" not in signs(robot, confirm.format("pay.amazon.co.jp"), "【Amazon Pay】ご確認")
+    assert not signs(robot, f"{NOTE} お支払い方法: カード https://kuronekoyamato.co.jp/", "【ヤマト運輸】発送")
+    assert not signs("三井住友カード <statement@vpass.ne.jp>", confirm.format("www.smbc-card.com"))
     assert not signs("山田商店 <a@stranger.example>", NOTE, "【楽天】ご注文の確認")
     assert "foreign-link" in signs("Accounts <a@stranger.example>", sign_in.format("elsewhere.example/x"))
     assert "address-in-link" in signs("a@stranger.example", sign_in.format("elsewhere.example/#ann@example.org"))
     assert "mail-host" in signs("example.org Mail Admin <a@stranger.example>", sign_in.format("elsewhere.example/x"))
     assert not signs("PayPal <service@paypal.com>", sign_in.format("www.paypal.com/x"))
+    assert "foreign-link" in signs("PayPal <service@paypal.com>", sign_in.format("paypal.com.elsewhere.example/x"))
+
+
+@pytest.mark.parametrize(
+    ("sender", "what", "is_a_sign"),
+    [
+        ("AT&T <bill@att.example>", "your line", False),
+        ("Stadtwerke Ulm <rechnung@swu.example>", "your gas", False),
+        ("Norton Family Dental <desk@nortondental.example>", "your visit to Norton Family Dental", False),
+        ("Fixit <shop@fixit.example>", "an iPhone screen, by PayPal", False),
+        ("Fixit <shop@fixit.example>", "Norton 360", True),
+        ("Fixit <fixit22@gmail.com>", "a screen", True),
+    ],
+)
+def test_a_firms_own_bill_may_give_only_a_number(ann, sender, what, is_a_sign):
+    bill = f"We have charged you $240 for {what}. To dispute this, call technical support on 800-555-0142."
+    assert ("call-back" in decide(ann, mail(sender, "Your bill", bill)).signs) == is_a_sign
+
+
+@pytest.mark.parametrize(("name", "is_a_sign"), [("PayPal", True), ("Kim Lee", False)])
+def test_through_a_list_only_a_brand_is_held_to_its_own_links(ann, name, is_a_sign):
+    of_the_list = "List-Id: <a.lists.example>\nList-Post: <mailto:a@lists.example>\nReturn-Path: <a-b@lists.example>\n"
+    text = "Please sign in to see it before the end of the week: https://elsewhere.example/x"
+    raw = message("Notes", text, f"{name} <kim@paypal.com>", "a@lists.example", extra=of_the_list)
+    assert ("foreign-link" in decide(ann, raw).signs) == is_a_sign
 
 
 def test_a_wrapper_from_a_stranger_is_judged_as_it_is(ann):

@@ -140,6 +140,14 @@ def test_in_a_script_that_the_user_never_gets_the_words_decide():
     assert "“微信”" in repr(explain(account, read(message("代开", INVOICES_FOR_SALE, "li@far.example"))))
 
 
+def test_a_real_card_issuers_request_in_japanese_is_not_junked_for_its_words():
+    request = (
+        "いつもご利用ありがとうございます。ご本人様のお取引か確認できないご利用があり、カードの一部機能を制限しました。"
+        "会員サイトへアクセスし、ご利用確認をお願いいたします。 https://www.hinata-card.example/"
+    )
+    assert decide(untaught(), "ご利用確認のお願い", request, "info@hinata-card.example").verdict != "spam"
+
+
 def test_made_up_filler_does_not_silence_the_starter():
     filler = " ".join("".join(letters) for letters in itertools.product("qxzjv", repeat=5))[:8000]
     assert decide(untaught(), "Proposal", f"{FRAUD} {filler}").verdict == "spam"
@@ -226,6 +234,16 @@ def test_the_starter_does_not_speak_for_a_sender_whom_the_user_has_only_junked(l
         learn(account, read(message(f"Draft {number}", text, "kim@far.example")), labels)
     odds = judge(account, read(message("Another draft", text, "kim@far.example"))).judgement.odds
     assert (odds.facts.starter.score < 0, odds.by_starter == 0) == (True, is_unwanted)
+
+
+def test_one_spam_through_a_contact_form_does_not_junk_the_next_customer():
+    def by_the_form(text):
+        return read(message("New message from your website", f"Message: {text}", "Contact <form@pottery.example>"))
+
+    account = trained()
+    learn(account, by_the_form("We get your site to the first page. Cheap backlinks, ask for prices."), Labels(True))
+    customer = by_the_form("I saw your blue bowls at the market on Saturday. Could you make six for a wedding in May?")
+    assert judge(account, customer).decision.verdict != "spam"
 
 
 def test_no_single_word_makes_the_starter_junk_a_message():

@@ -28,7 +28,7 @@ class Input(Enum):
     SPAMMY = "the lessons' score towards spam, as far as they know such mail"
     SPAMMY_OF_A_KNOWN_KIND = "the same, where good mail of its kind is known"
     SPAMMY_AND_AUTHENTICATED = "the same, for an authenticated stranger"
-    SPAMMY_THROUGH_A_NEW_LIST = "the same, through a list of which little good mail is known"
+    SPAMMY_THROUGH_A_NEW_LIST = "the same, through a list or a form of which little good mail is known"
     SPAMMY_BESIDE_THE_STARTER = "the same, where the starter has judged those words too"
     SPAMMY_AFTER_MANY = "that score even for new words, after many lessons of spam and of good mail of its kind"
     HAMMY = "the lessons' score towards ham"
@@ -58,8 +58,8 @@ OF_THE_LESSONS = tuple(Input)[1:9]
 OF_THE_STARTER = tuple(Input)[9:17]
 # The weights that every account starts from, in the order of `Input`. starter/fit_odds.py fits them.
 SHIPPED = (
-    -0.7, 3.09, 1.87, -1.14, -1.06, -0.88, 0.43, 4.38, -3.79, 2.81, -2.81, 0.0, 1.11,
-    1.92, 0.89, 1.63, -0.46, 3.68, -1.82, 1.31, 2.12, -1.49, 0.0, -2.52, -6.02, -0.96,
+    -0.7, 3.08, 1.93, -1.05, -0.96, -1.08, 0.39, 4.34, -3.75, 2.68, -2.68, 0.0, 1.12,
+    2.11, 0.8, 1.61, -0.52, 3.73, -1.87, 1.28, 2.27, -1.78, 0.0, -2.51, -6.03, -0.95,
 )  # fmt: skip
 
 
@@ -72,7 +72,7 @@ class Facts(NamedTuple):
     ham: int = 0  # lessons
     spam: int = 0
     ham_of_its_kind: int = 0
-    ham_of_its_list: int | None = None  # None if it names no list, or its sender has sent spam
+    ham_of_its_list: int | None = None  # or of its contact form; None with neither, or if a member has sent spam
     length: int = 0  # of its subject and its text, in bytes
     is_bulk: bool = False
     is_authenticated: bool = False
@@ -105,7 +105,8 @@ def inputs_of(facts: Facts) -> list[float]:
     # In a text that is only partly English, the starter has met the other words mostly in spam.
     starter_spammy = max(by_starter, 0) * english * opinion.by_real_mail**2 * length
     # That others would keep such a text says nothing once the user has said what they think of its sender.
-    starter_hammy = min(by_starter, 0) * english * is_own_wording * (not facts.is_unwanted)
+    heard = english * (not facts.is_unwanted)
+    starter_hammy = min(by_starter, 0) * heard * is_own_wording
     # The two cases share no weight, or all the good mail that the starter gets right would put it above the lessons.
     gainsaid = min(spammy, 1)
     # Any text in a strange script is unlike the good mail. That one fact has its sign, and must not count twice.
@@ -117,7 +118,7 @@ def inputs_of(facts: Facts) -> list[float]:
         spammy * _having(facts.ham_of_its_kind, _SOME),
         spammy * is_authenticated_stranger,
         spammy * (1 - of_its_list),
-        spammy * english,
+        spammy * heard,
         max(score, 0) * _having(facts.ham_of_its_kind, _MANY) * _having(facts.spam, _MANY) * of_its_list,
         hammy,
         hammy * _having(facts.ham, _SOME),
