@@ -2,19 +2,15 @@
 
 import base64
 import re
-from collections.abc import Collection, Sequence
-from functools import cache, lru_cache
-from typing import NamedTuple
+from collections.abc import Collection
 from urllib.parse import unquote
 
-from mailfilter.config import toml
 from mailfilter.domains import linked_domains
-from mailfilter.features.disguises import undisguise
+from mailfilter.features.brands import bears_a_brand, borrows_a_brand, firms_name, label_of, sisters_of
 from mailfilter.features.kinds import Marks
 from mailfilter.features.people import domain_of, is_shared
 from mailfilter.features.sign import NO_SIGNS, Sign
 from mailfilter.features.topics import plain_text
-from mailfilter.files import shipped
 from mailfilter.message.extract import Extract
 
 _FEWEST_WORDS = 5  # that make a text
@@ -22,25 +18,15 @@ _FEWEST_BESIDE_A_LINKED_PICTURE = 15  # words; a footer has fewer
 _LINKED_PICTURE = re.compile(r"<a\b[^<]*<img", re.IGNORECASE)
 _PICTURE_OR_PDF = re.compile(r"^image/|/pdf |\.pdf$")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
-_UNSPACED = re.compile(r"[\u3040-\u9fff]")
-_SUBJECT_TAG = re.compile("【([^】]{1,40})】")
 _SHORTEST_NAME = 4  # letters; a shorter word turns up in a link by chance
 _SHORTEST_INITIALS = 3  # letters of a firm's name that its domain has to have
 _LONGEST_ABBREVIATION = 4  # letters
 _SHORT_TEXT = 1500  # characters; a fraud comes to its point, and a long text has every phrase somewhere
 
 
-class _Brands(NamedTuple):
-    generic: frozenset[str]
-    domains: dict[str, frozenset[str]]  # by the brand's name, each without its suffix
-    sisters: dict[str, frozenset[str]]  # by each of those domains, all of its brand's
-    words: frozenset[str]  # of all their names
-    unspaced: re.Pattern[str]  # finds those words and the generic ones, where a script has no spaces
-
-
 def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collection[str], marks: Marks) -> Sign:
     """Return the signs in a message for the user with these addresses and domains."""
-    signs = Sign.BRAND_NAME if _borrows_a_brand(extract, marks) else NO_SIGNS
+    signs = Sign.BRAND_NAME if borrows_a_brand(extract, marks) else NO_SIGNS
     signs |= Sign.NO_TEXT if _is_only_a_picture(extract) else NO_SIGNS
     if len(extract.text) > _SHORT_TEXT:
         return signs
@@ -64,58 +50,6 @@ def fraud_signs(extract: Extract, addresses: Collection[str], domains: Collectio
     return signs | Sign.ADDRESS_IN_LINK if has_the_address else signs
 
 
-def bears_a_brand(extract: Extract) -> bool:
-    """Say whether the sender's name is that of a listed brand, rightly or not."""
-    return bool(_labels_of_the_brand(_split(extract.sender_name)))
-
-
-def firms_name(extract: Extract) -> str:
-    """Return the sender's name without the words that any firm might add, such as "Support"."""
-    return " ".join(word for word in _words_of(extract.sender_name) if word not in _brands().generic)
-
-
-@lru_cache(maxsize=256)  # Three signs and traits ask for each message's.
-def _words_of(name: str) -> tuple[str, ...]:
-    return tuple(word for word in plain_text(undisguise(name)[0]).decode().split() if not word.isdecimal())
-
-
-def _borrows_a_brand(extract: Extract, marks: Marks) -> bool:
-    words = _split(extract.sender_name)
-    labels = _labels_of_the_brand(words)
-    # Japanese firms put their name in brackets before the subject, and may send as "automatic notice". A shop may put
-    # its carrier's or its payment service's name there, but then it does not send its reader elsewhere to sign in.
-    if (tag := _SUBJECT_TAG.match(extract.subject)) and _brands().generic.issuperset(words) and marks["demand"]:
-        linked = map(_label, linked_domains(target for target, _ in extract.links))
-        of_the_tag = _labels_of_the_brand(_split(tag[1]))
-        labels = labels if of_the_tag.issuperset(linked) else of_the_tag
-    if not labels or not extract.sender:
-        return False
-    domain = domain_of(extract.sender)
-    return is_shared(domain) or _label(domain) not in labels
-
-
-def _labels_of_the_brand(words: Sequence[str]) -> frozenset[str]:
-    """Return the domains of the brand that a name stands for, each without its suffix. Most names have none."""
-    brands, name = _brands(), f" {' '.join(words)} "
-    if brands.words.isdisjoint(words):
-        return frozenset()
-    named = [brand for brand in brands.domains if f" {brand} " in name]
-    others = set(words).difference(brands.generic, *map(str.split, named))
-    return frozenset() if others else frozenset().union(*(brands.domains[brand] for brand in named))
-
-
-def _label(domain: str) -> str:
-    return domain.partition(".")[0]
-
-
-def _split(name: str) -> Sequence[str]:
-    """Return the words of a firm's name. In Chinese and Japanese, spaces only serve to disguise them."""
-    words = _words_of(name)
-    if name.isascii() or not _UNSPACED.search(name):
-        return words
-    return _brands().unspaced.sub(r" \g<0> ", "".join(words)).split()
-
-
 def _asks_for_a_call(extract: Extract, addresses: Collection[str], marks: Marks) -> bool:
     """Say whether a message tells of a charge so that its reader will phone. A dentist's receipt has a number too."""
     is_for_someone_else = bool(addresses) and set(addresses).isdisjoint(extract.recipients)
@@ -128,7 +62,7 @@ def _is_from_the_firm_it_names(extract: Extract) -> bool:
     home = domain_of(extract.sender)
     if is_shared(home):
         return False
-    label, words = _label(home), firms_name(extract).split()
+    label, words = label_of(home), firms_name(extract).split()
     initials = "".join(word[0] for word in words)
     if any(len(name) >= _SHORTEST_INITIALS and name in label for name in (*words, initials)):
         return True
@@ -150,16 +84,16 @@ def _foreign_links(extract: Extract, own_domains: Collection[str]) -> list[str]:
     if not targets:
         return []
     home, words = domain_of(extract.sender), firms_name(extract).split()
-    label = "" if is_shared(home) else _label(home)
+    label = "" if is_shared(home) else label_of(home)
     names = [name for name in (label, *label.split("-"), *words) if len(name) >= _SHORTEST_NAME]
     # A fraud can put any name into its link, so a name counts only if the sender's domain has it too.
     # A listed brand needs no such guess, and its address is the likeliest to be forged.
-    ours, sisters = {home, *own_domains}, _brands().sisters.get(label, ())
+    ours, sisters = {home, *own_domains}, sisters_of(label)
     names = [] if sisters and bears_a_brand(extract) else [name for name in names if name in label]
     return [
         target
         for target in targets
-        if not any(domain in ours or _label(domain) in sisters for domain in linked_domains([target]))
+        if not any(domain in ours or label_of(domain) in sisters for domain in linked_domains([target]))
         and not any(name in target.lower() for name in names)
     ]
 
@@ -176,15 +110,3 @@ def _is_only_a_picture(extract: Extract) -> bool:
         return is_a_caption and len(extract.links) == 1 and bool(_LINKED_PICTURE.search(extract.markup))
     files = (f"{content_type} {name.lower()}" for content_type, name in extract.attachments)
     return "<img" in extract.markup.lower() or any(map(_PICTURE_OR_PDF.search, files))
-
-
-@cache
-def _brands() -> _Brands:
-    table = toml.read_table(shipped("rules") / "brands.toml")
-    domains = {
-        " ".join(_words_of(name)): frozenset([name, *others.split()]) for name, others in table["brands"].items()
-    }
-    generic, words = frozenset(_words_of(table["generic"])), frozenset(" ".join(domains).split())
-    longest_first = sorted(filter(_UNSPACED.search, generic | words), key=len, reverse=True)
-    sisters = {label: labels for labels in sorted(domains.values(), key=len) for label in labels}
-    return _Brands(generic, domains, sisters, words, re.compile("|".join(longest_first)))

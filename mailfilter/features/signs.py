@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from mailfilter.features.frauds import bears_a_brand, fraud_signs
+from mailfilter.features.brands import bears_a_brand
+from mailfilter.features.frauds import fraud_signs
 from mailfilter.features.kinds import Marks
 from mailfilter.features.manner import has_a_replys_subject
 from mailfilter.features.people import (

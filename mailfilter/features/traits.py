@@ -8,7 +8,7 @@ from zlib import crc32
 import msgspec
 
 from mailfilter.domains import linked_domains
-from mailfilter.features.frauds import firms_name
+from mailfilter.features.brands import firms_name
 from mailfilter.features.kinds import Marks
 from mailfilter.features.people import domain_of
 from mailfilter.message.addresses import addresses
