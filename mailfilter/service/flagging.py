@@ -1,7 +1,8 @@
 """Finding out from the traffic whether a filter of this site writes X-Spam-Flag.
 
 Senders do not call their own mail spam. So if a message has passed no other site's server, its flag is the work of a
-filter here. Since anyone can send such a message, it takes several networks to show that.
+filter here. Since anyone can send such a message, it takes several networks to show that, and it is asked only where
+Postfix lists a milter that could be such a filter.
 """
 
 import json

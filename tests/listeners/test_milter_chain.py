@@ -4,31 +4,11 @@ import socket
 
 import pytest
 
-from mailfilter.listeners.milter_chain import direct_client, has_a_filter_before
+from mailfilter.listeners.milter_chain import direct_client
 from mailfilter.message.transport.envelope import Envelope
 from mailfilter.message.transport.upstream import by_an_earlier_milter, has_a_milters_flag, is_cleared_by_rspamd
 
 FLAG, HOP, AUTHOR = b"x-spam-flag: Yes\n", b"Received: from a by b\n", b"From: a@example.net\n"
-
-
-@pytest.mark.parametrize(
-    ("listed", "ours", "expected"),
-    [
-        ("inet:127.0.0.1:10026", "127.0.0.1:10026", False),
-        ("inet:localhost:8891, unix:opendmarc/opendmarc.sock inet:127.0.0.1:10026", "127.0.0.1:10026", False),
-        ("inet:127.0.0.1:10026 inet:localhost:11332", "127.0.0.1:10026", False),
-        ("inet:[::1]:11332, { inet:127.0.0.1:10026, default_action=accept }", "127.0.0.1:10026", True),
-        ("unix:amavis/milter.sock,unix:mailfilter/in.sock", "/var/spool/postfix/mailfilter/in.sock", True),
-        ("unix:rspamd/milter.sock, unix:mf/milter.sock", "/var/spool/postfix/mf/milter.sock", True),
-        ("unix:mf/milter.sock, unix:rspamd/milter.sock", "/var/spool/postfix/mf/milter.sock", False),
-        ("inet:rspamd:10026, inet:localhost:10026", "127.0.0.1:10026", True),
-        ("unix:clamav/clamav-milter.ctl inet:localhost:10026", "127.0.0.1:10026", False),
-        ("inet:localhost:11332", "127.0.0.1:10026", None),
-        ("", "127.0.0.1:10026", None),
-    ],
-)
-def test_a_filter_before_us_is_found_in_postfixs_list(listed, ours, expected):
-    assert has_a_filter_before(listed, ours) is expected
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from tests.support.dns import dkim_record, signed
 from tests.support.mail import GTUBE, arriving, body_of, eventually, message
 from tests.support.programs import REPOSITORY, free_port, snippet
 
+BARE_FLAG = 'use = ["spam-header"]; routines { spam-header { header = "X-Spam-Flag"; value = "YES"; } }'
 HOP = b"Received: from a.example by b.example; Tue, 1 Dec 2026 10:14:00 +0000\r\n"
 
 
@@ -260,21 +261,40 @@ def behind(rspamd, rig, home, can_ask_postfix):
     return rig("milter", listener("milter", address=f"127.0.0.1:{port}"), main=chain)
 
 
-@pytest.mark.parametrize(("can_ask_postfix", "at_first"), [(True, "Junk"), (False, "INBOX")])
-def test_the_traffic_shows_that_a_bare_flag_is_our_filters(rig, trained, start_rspamd, can_ask_postfix, at_first):
-    routine = 'routines { spam-header { header = "X-Spam-Flag"; value = "YES"; } }'
-    daemon, postfix, dovecot = behind(start_rspamd(f'use = ["spam-header"]; {routine}'), rig, trained, can_ask_postfix)
+def landing(postfix, dovecot, network, raw):
+    with smtplib.SMTP("127.0.0.1", postfix.port, "localhost", source_address=(f"127.0.{network}.1", 0)) as smtp:
+        smtp.sendmail("pat@example.net", "ann@example.org", raw)
+    return arrival(dovecot, raw)[0]
 
-    def landing(network, hops=b""):
-        with smtplib.SMTP("127.0.0.1", postfix.port, "localhost", source_address=(f"127.0.{network}.1", 0)) as smtp:
-            raw = hops + message("Choir zorblax", "We rehearse on Tuesday.")
-            smtp.sendmail("pat@example.net", "ann@example.org", raw)
-        return arrival(dovecot, raw)[0]
 
-    assert landing(1, HOP) == "INBOX"
+def rspamds_spam():
+    return message("Choir zorblax", "We rehearse on Tuesday.")
+
+
+@pytest.mark.parametrize("can_ask_postfix", [True, False])
+def test_rspamds_settings_show_at_once_that_a_bare_flag_is_its_own(rig, trained, start_rspamd, can_ask_postfix):
+    rspamd = start_rspamd(BARE_FLAG)
+    trained.env["MAILFILTER_RSPAMD_FOLDER"] = str(rspamd.folder)
+    _, postfix, dovecot = behind(rspamd, rig, trained, can_ask_postfix)
+    assert landing(postfix, dovecot, 1, HOP + rspamds_spam()) == "Junk"
+    assert landing(postfix, dovecot, 1, flagged_by_a_forwarder(0)) == "INBOX"
+    assert "behind_filter" not in trained.text("doctor")
+
+
+def test_the_traffic_shows_that_a_listed_milter_writes_a_bare_flag(rig, trained, start_rspamd):
+    daemon, postfix, dovecot = behind(start_rspamd(BARE_FLAG), rig, trained, can_ask_postfix=True)
+    assert "Set behind_filter" in trained.text("doctor")
+    assert landing(postfix, dovecot, 1, HOP + rspamds_spam()) == "INBOX"
     assert "unproven field=X-Spam-Flag" in daemon.log
-    assert [landing(1), landing(2), landing(3), landing(4, HOP)] == [at_first, at_first, "Junk", "Junk"]
-    assert arrival(dovecot, send(postfix.port, flagged_by_a_forwarder(0)))[0] == "INBOX"
+    assert [landing(postfix, dovecot, network, rspamds_spam()) for network in (1, 2, 3)] == ["Junk"] * 3
+    assert landing(postfix, dovecot, 4, HOP + rspamds_spam()) == "Junk"
+
+
+def test_senders_alone_cannot_pass_for_a_filter(rig, trained):
+    _, postfix, dovecot = rig("milter")
+    for network in (1, 2, 3):
+        assert landing(postfix, dovecot, network, flagged_by_a_forwarder(network).removeprefix(HOP)) == "INBOX"
+    assert landing(postfix, dovecot, 4, flagged_by_a_forwarder(4)) == "INBOX"
 
 
 def test_a_forwarders_flag_hides_nothing_behind_a_milter_that_writes_none(rig, trained, start_rspamd):

@@ -277,7 +277,9 @@ class Rspamd:
     def __init__(self, home, milter_headers):
         require("rspamd")
         self.port = free_port()
-        (home := home / "rspamd").mkdir()
+        self.folder = home = home / "rspamd"
+        (home / "local.d").mkdir(parents=True)
+        (home / "local.d/milter_headers.conf").write_text(f"skip_local = false; {milter_headers}")
         (home / "rule.lua").write_text("""
             rspamd_config.ZORBLAX = {score = 12, callback = function(task)
                 return (task:get_subject() or ""):find("zorblax") ~= nil
@@ -294,7 +296,9 @@ class Rspamd:
             logging {{ type = "console"; level = "error"; }}
             actions {{ reject = 99; add_header = 6; }}
             modules {{ path = "/usr/share/rspamd/plugins/milter_headers.lua"; }}
-            milter_headers {{ skip_local = false; {milter_headers} }}
+            milter_headers {{
+                .include "{home}/local.d/milter_headers.conf"
+            }}
             worker "rspamd_proxy" {{
                 bind_socket = "127.0.0.1:{self.port}"; milter = true; count = 1;
                 upstream "local" {{ default = true; self_scan = true; }}

@@ -22,8 +22,9 @@ from mailfilter.daemon.listeners import bind
 from mailfilter.digest.sending import route
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StateError
 from mailfilter.files import make_private_folder
-from mailfilter.listeners import aliases
+from mailfilter.listeners import aliases, site_filters
 from mailfilter.listeners.next_hop import NextHop
+from mailfilter.listeners.site_filters import Before
 from mailfilter.mailboxes import packed
 from mailfilter.mailboxes.connect import check_inbox, connect, is_watched_with_the_site, mailbox_place, reaching
 from mailfilter.mailboxes.maildir_store import is_maildir
@@ -88,9 +89,19 @@ def _run(service: Service, checks: list[tuple[str, Callable[[], str]]], accounts
     for account in accounts:
         for need in overview.status(account).needs:
             say(f"note  account {account.name}: {need}")
+    for listener in filter(_may_rename_a_filters_flag, service.config.listen):
+        say(
+            f"note  listen {listener.address}: it is not known whether a spam filter before this milter writes"
+            " X-Spam-Flag, so such a flag may be renamed. Set behind_filter to true or false."
+        )
     if not health.daemon_runs(service.account()):
         say("note  daemon: it is not running, so nothing is sorted. Start it with `mailfilter serve`.")
     return status
+
+
+def _may_rename_a_filters_flag(listener: Listener) -> bool:
+    is_left_open = listener.protocol == "milter" and listener.behind_filter is None
+    return is_left_open and site_filters.before(listener.address) in (Before.OTHER_MILTER, Before.UNKNOWN)
 
 
 def _listener(account: Account, listener: Listener) -> str:
