@@ -48,7 +48,7 @@ ACCOUNTS += [(BECK, TREC, 0), (FARMER, ASSASSIN, 1)]
 # The second starter knows recent spam, as the shipped one does, and is the readier to take a formal letter for it.
 ACCOUNTS += [(TREC, TREC, 1)]
 HAM_STEPS, SPAM_STEPS = (0, 3, 10, 30, 120, 300, 500, 1000), (0, 1, 3, 6, 20, 60, 200, 600)
-ROUNDS = 8
+ROUNDS = 16
 SHORT_NOTE = 18  # words
 WITHOUT_THE_STARTER = 0.15  # the share of the trials
 UNCHECKED = 0.35  # the share of the letters that come as they would to an account that trusts no server's checks
