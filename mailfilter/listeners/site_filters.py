@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
@@ -10,9 +12,13 @@ _MILTER = re.compile(r"\b(?:inet|unix|local):([^\s,{}]+)")
 # These milters do not judge spam. The ports are those that guides give OpenDKIM, OpenDMARC, OpenARC and ClamAV.
 _NO_FILTER = re.compile(r"dkim|dmarc|openarc|spf|srs|clam|:(?:889[1-4]|12301|12345|54321|7357)$", re.IGNORECASE)
 _LOCAL_RSPAMD = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\]):11332|[^:]*rspamd[^:]*")
-_HEADER_SETTINGS = ("milter_headers.conf", "worker-proxy.inc")
 _CONFIG_FILES = (".conf", ".inc", ".lua", ".local", ".override")
-_COMMENT = re.compile(r"/\*.*?\*/|#[^\n]*", re.DOTALL)
+_SITES_FOLDERS = ("local.d", "override.d")  # Rspamd's own files include the site's from these.
+_STRING_OR_COMMENT = re.compile(r'("[^"\n]*")|/\*.*?\*/|#[^\n]*', re.DOTALL)
+_COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_NAMES_THE_FLAG = re.compile(r"""header["']?\s*[=:]?\s*["']x-spam-flag["']""")
+_USES_THE_ROUTINE = re.compile(r"""\buse["']?\s*[=:]?\s*(?:\[[^\]]*)?["']spam-header["']""")
+_SWITCHED_OFF = re.compile(r"""\benabled["']?\s*[=:]?\s*(?:false|no|off)\b""")
 _SECONDS = 5
 
 
@@ -27,9 +33,11 @@ class Before(Enum):
 
 def before(address: str) -> Before:
     """Look up what runs before the milter that listens at an address."""
-    rspamd_flags = writes_the_flag(Path(os.environ.get("MAILFILTER_RSPAMD_FOLDER", "/etc/rspamd")))
+    folder = Path(os.environ.get("MAILFILTER_RSPAMD_FOLDER", "/etc/rspamd"))
+    rspamd_flags = writes_the_flag(folder) if shutil.which("rspamd") else None  # A removed package leaves its files.
+    postconf = shutil.which("postconf") or "/usr/sbin/postconf"
     try:
-        listed = subprocess.check_output(["postconf", "-xh", "smtpd_milters"], text=True, timeout=_SECONDS)
+        listed = subprocess.check_output([postconf, "-xh", "smtpd_milters"], text=True, timeout=_SECONDS)
     except (OSError, subprocess.SubprocessError):
         listed = ""
     return by_the_list(listed, address, rspamd_flags)
@@ -51,19 +59,36 @@ def by_the_list(smtpd_milters: str, address: str, rspamd_flags: bool | None) -> 
 
 
 def writes_the_flag(folder: Path) -> bool | None:
-    """Say whether the Rspamd with this config folder writes X-Spam-Flag, or None if its files do not tell."""
-    files = [path for path in folder.rglob("*") if path.suffix in _CONFIG_FILES]
+    """Say whether the Rspamd with this config folder writes X-Spam-Flag, or None if its files leave any doubt."""
     try:
-        if any(_names_the_flag(path) for path in files if path.name in _HEADER_SETTINGS):
+        headers, proxy = (_settings(folder, name) for name in ("milter_headers.conf", "worker-proxy.inc"))
+        is_in_use = _USES_THE_ROUTINE.search(headers) and not _SWITCHED_OFF.search(headers)
+        if _NAMES_THE_FLAG.search(proxy) or (is_in_use and _NAMES_THE_FLAG.search(headers)):
             return True
-        # A rule of the site's own may write the flag, or only read it.
-        return None if not files or any(map(_names_the_flag, files)) else False
+        return None if any(map(_leaves_doubt, _config_files(folder))) else False
     except OSError:
         return None
 
 
-def _names_the_flag(path: Path) -> bool:
-    return "x-spam-flag" in _COMMENT.sub("", path.read_text("latin-1")).lower()
+def _settings(folder: Path, name: str) -> str:
+    """Return what the site has set in one of Rspamd's files, in lower case and without comments."""
+    paths = filter(Path.exists, (folder / part / name for part in _SITES_FOLDERS))
+    return "\n".join(_STRING_OR_COMMENT.sub(r"\1", path.read_text("latin-1").lower()) for path in paths)
+
+
+def _config_files(folder: Path) -> Iterator[Path]:
+    """Walk a folder. Unlike `rglob`, this follows links, and raises where a folder cannot be read."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            yield from _config_files(path)
+        elif path.suffix in _CONFIG_FILES:
+            yield path
+
+
+def _leaves_doubt(path: Path) -> bool:
+    """Say whether a file may have to do with the flag. A site's own rule may write it, or only read it."""
+    text = _COMMENT_LINE.sub("", path.read_text("latin-1").lower())
+    return "x-spam-flag" in text or (".include" in text and path.parent.name in _SITES_FOLDERS)
 
 
 def _common_end(one: str, other: str) -> int:

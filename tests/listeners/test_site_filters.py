@@ -38,14 +38,29 @@ def test_a_filter_before_us_is_found_in_postfixs_list(listed, ours, rspamd_flags
     [
         ("local.d/milter_headers.conf", ROUTINE, True),
         ("override.d/worker-proxy.inc", 'spam_header = "X-Spam-Flag";', True),
-        ("local.d/milter_headers.conf", f'/* {ROUTINE} */\n# header = "X-Spam-Flag";', False),
+        ("local.d/milter_headers.conf", f'.include(glob=true) "/h.d/*.conf"\n{ROUTINE}/* a note */', True),
+        ("local.d/milter_headers.conf", '# header = "X-Spam-Flag";', False),
         ("local.d/milter_headers.conf.bak", ROUTINE, False),
-        ("rspamd.local.lua", 'task:get_header("X-Spam-Flag")', None),
+        ("local.d/milter_headers.conf", f"/* {ROUTINE} */", None),
+        ("local.d/milter_headers.conf", ROUTINE.replace('["spam-header"]', "[]"), None),
+        ("local.d/milter_headers.conf", f"{ROUTINE}enabled = false;", None),
+        ("local.d/milter_headers.conf", '.include "/elsewhere/headers.conf"', None),
+        ("local.d.bak/milter_headers.conf", ROUTINE, None),
+        ("rspamd.local.lua", 'if #symbols > 0 then add["X-Spam-Flag"] = "YES" end', None),
     ],
 )
 def test_rspamds_files_say_whether_it_writes_the_flag(tmp_path, name, text, expected):
-    assert writes_the_flag(tmp_path) is None
-    (tmp_path / "rspamd.conf").write_text("options {}")
+    (tmp_path / "rspamd.conf").write_text('.include "$CONFDIR/common.conf"')
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(text)
     assert writes_the_flag(tmp_path) is expected
+
+
+def test_a_linked_folder_is_read_and_a_missing_one_tells_nothing(tmp_path):
+    folder = tmp_path / "rspamd"
+    assert writes_the_flag(folder) is None
+    folder.mkdir()
+    (kept := tmp_path / "repository").mkdir()
+    (folder / "local.d").symlink_to(kept)
+    (kept / "settings.conf").write_text('apply { add_headers { "X-Spam-Flag" = "YES"; } }')
+    assert writes_the_flag(folder) is None
