@@ -14,7 +14,8 @@ from tests.support.walkthrough import Walkthrough
 PAGE = "own-server.md"
 ANN = "ann@example.org"
 # Times, IDs, odds and confidences differ from run to run, or with each new fit of the models.
-VARYING = r"\d{4}-\d\d-\d\d \d\d:\d\d  [0-9a-f]{10}|(?<=am )[\d.]+:[\d.]+\)|\d+% sure"
+# "Marked" becomes "Junked" or "Filed" whenever the watcher has looked. `deliver` checks where each message lies.
+VARYING = r"Marked (?:as spam|for)|\d{4}-\d\d-\d\d \d\d:\d\d  [0-9a-f]{10}|(?<=am )[\d.]+:[\d.]+\)|\d+% sure"
 
 
 def fill_with_sorted_mail(user):
