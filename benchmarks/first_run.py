@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from email.utils import formatdate
 from pathlib import Path
 
@@ -42,10 +42,11 @@ class SlowLink:
 
     async def _carry(self, reader, writer, way):
         loop, free_at = asyncio.get_running_loop(), 0
-        while data := await reader.read(65536):
-            self.bytes[way] += len(data)
-            free_at = max(free_at + 1e-6, loop.time()) + len(data) / BYTES_A_SECOND
-            loop.call_at(free_at + ROUND_TRIP / 2, writer.write, data)
+        with suppress(ConnectionResetError):  # A reset ends the link, as a close does.
+            while data := await reader.read(65536):
+                self.bytes[way] += len(data)
+                free_at = max(free_at + 1e-6, loop.time()) + len(data) / BYTES_A_SECOND
+                loop.call_at(free_at + ROUND_TRIP / 2, writer.write, data)
         loop.call_at(max(free_at, loop.time()) + ROUND_TRIP, writer.close)
 
 
