@@ -6,16 +6,17 @@ evidence, which is tried in this order:
 
 1. The config says whether a filter runs first.
 2. The settings of Postfix and Rspamd say so. Or our Rspamd has found the message harmless, so the flag is foreign.
-3. Postfix lists a milter that could be a filter. Then either the message has passed no other site's server, or the
-   traffic has shown that this milter writes such flags.
+3. Postfix lists a milter that could be a filter, and the message has passed no other site's server.
 4. The filter shows itself in the message, by a mark that no forwarder would write.
+
+Nothing is learned from earlier messages, or their senders could have other people's forwarded mail junked.
 """
 
 import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from mailfilter.listeners import site_filters
 from mailfilter.listeners.milter_protocol import Message
@@ -27,7 +28,6 @@ from mailfilter.message.splice import header_length
 from mailfilter.message.transport import upstream
 from mailfilter.message.transport.envelope import Envelope
 from mailfilter.message.transport.relays import is_in, is_inside, origin_of
-from mailfilter.service import flagging
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,9 @@ async def has_flagged(connection: Connection, message: Message) -> bool:
         return False
     if before is Before.FLAGGER:
         return True
-    if before is Before.OTHER_MILTER:
-        client = direct_client(message.raw, message.envelope, context.service.config.mail.trusted_networks)
-        if await context.pool.write(partial(flagging.is_shown, context.service, address, client)) or client:
-            return True
+    trusted_networks = context.service.config.mail.trusted_networks
+    if before is Before.OTHER_MILTER and is_direct(message.raw, message.envelope, trusted_networks):
+        return True
     if named := upstream.by_an_earlier_milter(message.raw, message.envelope.queue_id):
         return named.is_spam
     cause = "no filter of this site is known to write it. If one does, set behind_filter = true"
@@ -56,17 +55,19 @@ async def has_flagged(connection: Connection, message: Message) -> bool:
     return False
 
 
-def direct_client(raw: bytes, envelope: Envelope, trusted_networks: Sequence[str]) -> str | None:
-    """Return the sender's address, if a message has passed no server but a gateway of this site."""
+def is_direct(raw: bytes, envelope: Envelope, trusted_networks: Sequence[str]) -> bool:
+    """Say whether a message has passed no server but a gateway of this site."""
+    if not envelope.client_ip:
+        return False
     if upstream.has_come_directly(raw):
-        return envelope.client_ip
+        return True
     # A local program, such as a proxy or fetchmail, may hand on mail that has come from anywhere.
-    if not envelope.client_ip or is_in(envelope.client_ip, _LOOPBACK):
-        return None
+    if is_in(envelope.client_ip, _LOOPBACK):
+        return False
     received = split_fields(raw[: header_length(raw)])[0].get("received", [])
     origin = origin_of(received, envelope, trusted_networks)
     is_the_first_hop = origin.is_outside and origin.hop == len(received) - 1
-    return origin.address if is_the_first_hop and is_inside(envelope.client_ip, trusted_networks) else None
+    return is_the_first_hop and is_inside(envelope.client_ip, trusted_networks)
 
 
 @lru_cache(maxsize=16)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from mailfilter.listeners.milter_chain import direct_client
+from mailfilter.listeners.milter_chain import is_direct
 from mailfilter.message.transport.envelope import Envelope
 from mailfilter.message.transport.upstream import by_an_earlier_milter, has_a_milters_flag, is_cleared_by_rspamd
 
@@ -33,17 +33,17 @@ def hop(address):
 @pytest.mark.parametrize(
     ("hops", "client", "expected"),
     [
-        ([], "192.0.2.1", "192.0.2.1"),
-        (["192.0.2.1"], "10.0.0.2", "192.0.2.1"),
-        (["127.0.0.1", "192.0.2.1"], "10.0.0.2", "192.0.2.1"),
-        (["192.0.2.1", "198.51.100.1"], "10.0.0.2", None),
-        (["192.0.2.1"], "198.51.100.1", None),
-        (["192.0.2.1"], "127.0.0.1", None),
+        ([], "192.0.2.1", True),
+        (["192.0.2.1"], "10.0.0.2", True),
+        (["127.0.0.1", "192.0.2.1"], "10.0.0.2", True),
+        (["192.0.2.1", "198.51.100.1"], "10.0.0.2", False),
+        (["192.0.2.1"], "198.51.100.1", False),
+        (["192.0.2.1"], "127.0.0.1", False),
     ],
 )
 def test_mail_is_direct_if_it_has_passed_only_our_own_gateway(hops, client, expected):
     raw = b"".join(map(hop, hops)) + AUTHOR + b"\n"
-    assert direct_client(raw, Envelope(client_ip=client), ()) == expected
+    assert is_direct(raw, Envelope(client_ip=client), ()) is expected
 
 
 @pytest.mark.parametrize(

@@ -231,7 +231,7 @@ def test_with_the_packaged_config_rspamds_spam_is_marked_as_before(rig, start_rs
     _, postfix, dovecot = rig("milter", listener("milter", address=f"127.0.0.1:{milter}"), main=both)
     marks = [
         fields(arrival(dovecot, send(postfix.port, raw))[1]).get_all("X-Spam")
-        for raw in (message("Choir zorblax", "We rehearse on Tuesday."), arriving("prize"), arriving("friend"))
+        for raw in (rspamds_spam(), arriving("prize"), arriving("friend"))
     ]
     assert marks == [["Yes"], ["Yes"], None]
 
@@ -242,7 +242,7 @@ def test_the_flag_of_an_rspamd_that_is_set_up_as_mailcows_still_junks(rig, train
     both = f"smtpd_milters = inet:127.0.0.1:{rspamd.port} inet:127.0.0.1:{milter}"
     _, postfix, dovecot = rig("milter", listener("milter", address=f"127.0.0.1:{milter}"), main=both)
     for name in ("carl", "ann"):  # Carl has no account.
-        raw = send(postfix.port, message("Choir zorblax", "We rehearse on Tuesday."), f"{name}@example.org")
+        raw = send(postfix.port, rspamds_spam(), f"{name}@example.org")
         assert arrival(dovecot, raw, name)[0] == "Junk"
     assert trained.json("log", "-n", 1)[0]["summary"].startswith("Left marked as spam by the other filter")
 
@@ -281,13 +281,13 @@ def test_rspamds_settings_show_at_once_that_a_bare_flag_is_its_own(rig, trained,
     assert "behind_filter" not in trained.text("doctor")
 
 
-def test_the_traffic_shows_that_a_listed_milter_writes_a_bare_flag(rig, trained, start_rspamd):
+def test_behind_an_unknown_milter_only_direct_mail_keeps_a_bare_flag(rig, trained, start_rspamd):
     daemon, postfix, dovecot = behind(start_rspamd(BARE_FLAG), rig, trained, can_ask_postfix=True)
     assert "Set behind_filter" in trained.text("doctor")
     assert landing(postfix, dovecot, 1, HOP + rspamds_spam()) == "INBOX"
     assert "unproven field=X-Spam-Flag" in daemon.log
     assert [landing(postfix, dovecot, network, rspamds_spam()) for network in (1, 2, 3)] == ["Junk"] * 3
-    assert landing(postfix, dovecot, 4, HOP + rspamds_spam()) == "Junk"
+    assert landing(postfix, dovecot, 4, HOP + rspamds_spam()) == "INBOX"  # Senders change nothing for other mail.
 
 
 def test_senders_alone_cannot_pass_for_a_filter(rig, trained):
